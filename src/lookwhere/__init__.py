@@ -1,0 +1,1 @@
+"""Visual question answering that shows where it looked."""

@@ -1,0 +1,1 @@
+"""Records to batches to answers; the model folder; metrics."""

@@ -1,0 +1,1 @@
+"""The command, the Python API, the demo and the web page."""

@@ -1,0 +1,1 @@
+"""Packed sequences, the one attention layer, sites and guides."""

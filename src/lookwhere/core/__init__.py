@@ -1,0 +1,1 @@
+"""What everything shares: records, settings, graphs, the batch, errors and the cache."""

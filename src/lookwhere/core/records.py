@@ -1,0 +1,109 @@
+"""Photos, regions and questions, whatever files they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SPLITS = ("train", "val", "test")
+WHOLE_PHOTO = "whole photo"  # the name shown for region 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Regions:
+    """Named boxes. Wherever regions are numbered, 0 is the whole photo and these follow from 1."""
+
+    names: tuple[str, ...] = ()
+    # (regions, 4) float32: x, y, width and height in pixels of the upright photo
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, rows: Sequence[int]) -> Regions:
+        return Regions(tuple(self.names[row] for row in rows), self.boxes[list(rows)])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Photo:
+    name: str
+    source: Path | Image | None  # None when only imported features are at hand
+    width: int
+    height: int
+    digest: str  # of the content: what the cache knows the photo by
+    regions: Regions = field(default_factory=Regions)
+    features: np.ndarray | None = None  # imported, (1 + regions, size) float16, memory-mapped
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        return (WHOLE_PHOTO, *self.regions.names)
+
+    @property
+    def all_boxes(self) -> np.ndarray:
+        """(1 + regions, 4), the whole photo first."""
+        whole = np.array([[0, 0, self.width, self.height]], np.float32)
+        return np.concatenate([whole, self.regions.boxes])
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    photo: str  # a key of `Dataset.photos`
+    text: str
+    answer: str | None = None  # as written
+    answers: tuple[str, ...] = ()  # several people's, as written
+    choices: tuple[str, ...] = ()
+    type: str = ""
+    split: str = "train"
+    relevant: tuple[int, ...] = ()  # the regions that the data says it is about; never an input
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """All that a model is told. It holds no answer, so none can reach a prediction."""
+
+    photo: Photo
+    text: str
+    choices: tuple[str, ...] = ()
+    hidden: frozenset[int] = frozenset()  # regions taken away, to see what the answer rests on
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One kind of fault in the data, however many records have it."""
+
+    kind: str
+    count: int
+    examples: tuple[str, ...]  # each names its file and record
+    remedy: str
+
+    def __str__(self) -> str:
+        more = self.count - len(self.examples)
+        lines = [*self.examples, *([f"and {more} more"] if more > 0 else []), self.remedy]
+        return "\n  ".join([f"{self.kind}: {self.count}", *lines])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    layout: str
+    photos: dict[str, Photo]  # those that can be read
+    questions: list[Question]  # with those whose photo cannot: they count as wrong in a score
+    problems: list[Problem] = field(default_factory=list)
+
+    def split(self, name: str | None) -> list[Question]:
+        """The questions of one split, or all of them."""
+        return [question for question in self.questions if name in (None, question.split)]
+
+    def usable(self, name: str | None = None) -> list[Question]:
+        return [question for question in self.split(name) if question.photo in self.photos]
+
+    def query(self, question: Question) -> Query:
+        return Query(self.photos[question.photo], question.text, question.choices)

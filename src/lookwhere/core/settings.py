@@ -1,0 +1,122 @@
+"""Every setting of a run, as the sections of its TOML file."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+BackboneName = Literal["vlm", "focus", "mcan", "mmnasnet", "lxmert", "mfb", "triplet"]
+GuideName = Literal["mask", "direct", "indirect"]
+GraphName = Literal["w2w", "w2r", "r2r"]
+Control = Literal["none", "shuffled", "question", "names", "choices", "oracle"]
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SIGLIP = "google/siglip-base-patch16-224"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DataSettings(Section):
+    subset: Literal["all", "color", "there", "combined"] = "all"
+    region_text: Literal["names", "captions"] = "names"  # what Visual Genome's regions are
+    answer_boxes: bool = False  # take Visual7W's boxes, which were drawn from its answers
+    features: str = ""  # bottom-up-attention features to use in place of an encoder
+    columns: dict[str, str] = {}  # lookwhere's column name = the table's
+    resplit: bool = False  # ignore the data's own splits
+    max_photos: NonNegativeInt = 0  # train on the first so many training photos; 0 is all
+    max_words: PositiveInt = 64
+    max_regions: PositiveInt = 60
+    drop_crowded: bool = False  # drop photos with more regions, where the default trims them
+    min_answer_count: PositiveInt = 1  # drop the questions of rarer answers
+
+
+class LinkSettings(Section):
+    threshold: float = Field(0.7, gt=0, le=1)
+    vectors: str = MINILM  # or "en_core_web_md"
+    wordnet: bool = True
+    conceptnet: str = ""  # its assertions.csv or .csv.gz
+    map: str = ""  # a table of words and the region names that they mean
+    literal: bool = False  # the paper's word-by-word rules, without the defaults' refinements
+
+
+class VisionSettings(Section):
+    encoder: str = SIGLIP  # or any timm model
+    pooling: Literal["boxes", "crops"] = "boxes"
+    size: NonNegativeInt = 0  # pixels a side; 0 is the encoder's own
+    colours: bool = True
+    # "auto" takes a photo's own boxes, and the detector's when it has none.
+    regions: Literal["auto", "given", "detected", "grid"] = "auto"
+    grid: PositiveInt = 7  # cells a side
+    detector: str = "google/owlvit-base-patch32"
+    vocabulary: tuple[str, ...] = ()  # names to detect in place of the general ones
+
+
+class ModelSettings(Section):
+    width: PositiveInt = 512
+    layers: PositiveInt = 6
+    heads: PositiveInt = 8
+    dropout: float = Field(0.1, ge=0, lt=1)
+    words: str = MINILM  # where word vectors start: a model's name, or a GloVe text file
+    weights: str = ""  # lxmert: an LXMERT or BERT checkpoint to start from
+    standardise: bool = True  # give each feature zero mean and unit variance
+
+
+class TripletSettings(Section):
+    pos_weights: bool = True
+    ngrams: tuple[PositiveInt, ...] = (1, 2, 3)
+    attention: Literal["none", "question", "answer", "both"] = "both"
+
+
+class ChoiceSettings(Section):
+    wrong: NonNegativeInt = 0  # wrong choices sampled for each right one; 0 is all
+    batch_norm: Literal["none", "question", "joint", "both"] = "joint"
+    margin_weight: NonNegativeFloat = 0.2  # the poster's λ₂
+    margin: NonNegativeFloat = 0.2
+    margin_on: Literal["logits", "probabilities"] = "logits"
+
+
+class VlmSettings(Section):
+    model: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    zoom: bool = True
+    lora: NonNegativeInt = 0  # LoRA's rank; 0 leaves the model frozen
+
+
+class GuidanceSettings(Section):
+    early: bool = False  # also guide the layers before fusion
+    pooling: bool = True  # also guide the final pooling of regions
+    direct_loss: Literal["mse", "kl"] = "mse"
+    beta: NonNegativeFloat = 100.0  # Eq. 20's scale
+    alpha: NonNegativeFloat = 20.0  # Eq. 19's scale
+    bayesian: bool = True  # SGHMC-EM; false is plain multitask learning
+    samples: PositiveInt = 30  # K
+    sample_every: PositiveInt = 20  # L
+
+
+class TrainingSettings(Section):
+    epochs: NonNegativeInt = 0  # 0 suits the number to the data's size
+    batch_size: PositiveInt = 64
+    learning_rate: float = Field(2e-4, gt=0)
+    schedule: Literal["cosine", "steps", "halving", "linear", "constant"] = "cosine"
+    loss: Literal["softmax", "bce"] = "softmax"
+    betas: tuple[float, float] = (0.9, 0.98)
+    weight_decay: NonNegativeFloat = 0.0
+    clip: NonNegativeFloat = 0.0  # the largest gradient norm; 0 is no limit
+
+
+class Settings(Section):
+    backbone: BackboneName = "vlm"
+    guides: tuple[GuideName, ...] = ("mask",)
+    graphs: tuple[GraphName, ...] = ("w2w", "w2r", "r2r")
+    control: Control = "none"
+    seed: NonNegativeInt = 0
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    data: DataSettings = DataSettings()
+    links: LinkSettings = LinkSettings()
+    vision: VisionSettings = VisionSettings()
+    model: ModelSettings = ModelSettings()
+    triplet: TripletSettings = TripletSettings()
+    choices: ChoiceSettings = ChoiceSettings()
+    vlm: VlmSettings = VlmSettings()
+    guidance: GuidanceSettings = GuidanceSettings()
+    training: TrainingSettings = TrainingSettings()

@@ -1,0 +1,1 @@
+"""Masking, direct and indirect supervision, and guiding a model that is not ours."""

@@ -1,0 +1,1 @@
+"""One file a backbone, and the answer heads."""

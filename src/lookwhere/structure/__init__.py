@@ -1,0 +1,1 @@
+"""Keywords, the four affinity measures, links and answer-led regions."""

@@ -1,0 +1,1 @@
+"""The one loop, its recipe, checkpoints and calibration."""

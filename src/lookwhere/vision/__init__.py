@@ -1,0 +1,1 @@
+"""Frozen vision models: encoders, pooling inside boxes and the detector."""
