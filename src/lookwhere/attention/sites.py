@@ -1,0 +1,61 @@
+"""Each call of attention names its site, where a guide may read or rewrite the logits."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+Stage = Literal["before", "fusion", "pooling"]
+SUMMARY = "summary"  # the one query of a pooling site
+
+
+@dataclass(frozen=True)
+class Site:
+    layer: int
+    queries: str  # a span's name, or SUMMARY
+    keys: str
+    stage: Stage = "fusion"
+
+
+class Guide:
+    """A way to watch or steer attention. This one does neither."""
+
+    def touches(self, site: Site) -> bool:
+        """Sites that no guide touches keep the fused kernel."""
+        return False
+
+    def __call__(self, site: Site, logits: Tensor) -> Tensor:
+        """Logits are (batch, heads, queries, keys). Padding is masked afterwards."""
+        return logits
+
+
+class Guides(Guide):
+    """Several guides, in order."""
+
+    def __init__(self, guides: Iterable[Guide]) -> None:
+        self.guides = list(guides)
+
+    def touches(self, site: Site) -> bool:
+        return any(guide.touches(site) for guide in self.guides)
+
+    def __call__(self, site: Site, logits: Tensor) -> Tensor:
+        for guide in self.guides:
+            if guide.touches(site):
+                logits = guide(site, logits)
+        return logits
+
+
+class Recorder(Guide):
+    """Keeps the logits of every site, or of the final poolings alone. Put it last."""
+
+    def __init__(self, only_pooling: bool = False) -> None:
+        self.only_pooling = only_pooling
+        self.logits: dict[Site, Tensor] = {}
+
+    def touches(self, site: Site) -> bool:
+        return site.stage == "pooling" or not self.only_pooling
+
+    def __call__(self, site: Site, logits: Tensor) -> Tensor:
+        self.logits[site] = logits.detach()
+        return logits

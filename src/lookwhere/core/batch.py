@@ -1,0 +1,146 @@
+"""A batch of questions, packed: tokens lie end to end, and padding exists only inside attention."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+class _Rearrange(torch.autograd.Function):
+    """Rows picked by `source`, where an index past the end picks zeros and no row is picked twice.
+
+    The gradient is then the opposite pick, which is far cheaper than autograd's scatter.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, source: Tensor, back: Tensor) -> Tensor:
+        ctx.save_for_backward(source, back)
+        if len(source) > len(rows):
+            rows = torch.cat([rows, rows.new_zeros(1, rows.shape[1])])
+        return rows.index_select(0, source)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        source, back = ctx.saved_tensors
+        return _Rearrange.apply(gradient.contiguous(), back, source), None, None
+
+
+@dataclass(frozen=True)
+class Span:
+    """Where each sequence's tokens lie, among the packed rows and in a padded grid."""
+
+    name: str  # "words", "regions" or "choices"
+    real: Tensor  # (sequences, longest) bool
+    owner: Tensor  # (tokens,) the sequence that each token belongs to
+    position: Tensor  # (tokens,) its place in that sequence
+    _picks: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, name: str, lengths: Sequence[int]) -> "Span":
+        real = torch.from_numpy(np.arange(max(lengths)) < np.array(lengths)[:, None])
+        return cls(name, real, *real.nonzero(as_tuple=True))
+
+    def split_heads(self, values: Tensor, heads: int) -> Tensor:
+        """(tokens, heads × size) to (sequences, heads, longest, size), padded with zeros."""
+        to_grid, to_rows = self._pick(heads)
+        grid = _Rearrange.apply(values.reshape(len(to_rows), -1), to_grid, to_rows)
+        return grid.view(len(self.real), heads, self.real.shape[1], -1)
+
+    def merge_heads(self, grid: Tensor) -> Tensor:
+        """The reverse of `split_heads`."""
+        to_grid, to_rows = self._pick(grid.shape[1])
+        rows = _Rearrange.apply(grid.reshape(len(to_grid), -1), to_rows, to_grid)
+        return rows.view(len(self.owner), -1)
+
+    def pad(self, values: Tensor) -> Tensor:
+        """(tokens, size) to (sequences, longest, size), padded with zeros."""
+        return self.split_heads(values, 1).squeeze(1)
+
+    def unpad(self, grid: Tensor) -> Tensor:
+        return self.merge_heads(grid.unsqueeze(1))
+
+    def mean(self, values: Tensor) -> Tensor:
+        """(tokens, size) to each sequence's mean."""
+        return self.pad(values).sum(1) / self.real.sum(1, keepdim=True)
+
+    def _pick(self, heads: int) -> tuple[Tensor, Tensor]:
+        if heads not in self._picks:
+            device, longest = self.real.device, self.real.shape[1]
+            head = torch.arange(heads, device=device)
+            cells = (self.owner[:, None] * heads + head) * longest + self.position[:, None]
+            to_rows = cells.flatten()
+            to_grid = torch.full((self.real.numel() * heads,), len(to_rows), device=device)
+            to_grid[to_rows] = torch.arange(len(to_rows), device=device)
+            self._picks[heads] = to_grid, to_rows
+        return self._picks[heads]
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """The links of a batch, padded. A graph that is None guides nothing."""
+
+    words: Tensor  # (batch, words) bool, false at padding
+    regions: Tensor  # (batch, regions) bool, false at padding
+    w2w: Tensor | None = None  # (batch, words, words) bool
+    w2r: Tensor | None = None  # (batch, words, regions) bool
+    r2r: Tensor | None = None  # (batch, regions, regions) bool
+
+
+@dataclass(frozen=True)
+class Words:
+    span: Span
+    ids: Tensor  # (tokens,) rows of the model's vocabulary; 0 is a word that it has not met
+    groups: Tensor  # (tokens,) places in WORD_GROUPS
+    vectors: Tensor | None  # (tokens, size) frozen vectors, which unmet words have too
+
+
+@dataclass(frozen=True)
+class Choices:
+    span: Span  # each question's choices, as its tokens
+    words: Words  # each choice's words
+    links: Tensor  # (choices, regions) bool: the regions that a choice's words name
+    texts: Tensor | None  # (choices, size) frozen text vectors
+
+
+@dataclass(frozen=True)
+class Batch:
+    words: Words
+    regions: Span  # each question's first is the whole photo
+    features: Tensor  # (regions, size)
+    boxes: Tensor  # (regions, 4) x, y, width and height in pixels
+    photo_sizes: Tensor  # (batch, 2) width and height
+    graphs: Graphs
+    choices: Choices | None = None
+    # Frozen text vectors, for the backbones that ask for them.
+    question_texts: Tensor | None = None  # (batch, size)
+    name_texts: Tensor | None = None  # (regions, size), zero for a region without a name
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What training is told, and a model never is."""
+
+    answers: Tensor  # (batch, answers or choices) credit for each
+    regions: Tensor | None = None  # (regions,) 1 at answer-led regions
+
+
+def apply(change: Callable[[Tensor], Tensor], value: T) -> T:
+    """A copy of a batch, or of any part of it, with each tensor changed."""
+    if isinstance(value, Tensor):
+        return change(value)  # type: ignore[return-value]
+    if is_dataclass(value) and not isinstance(value, type):
+        names = [part.name for part in fields(value) if part.init]
+        return replace(value, **{name: apply(change, getattr(value, name)) for name in names})
+    return value
+
+
+def moved(value: T, device: torch.device) -> T:
+    """Pinned memory lets the copy to a GPU overlap the step before it."""
+    if device.type == "cpu":
+        return value
+    return apply(lambda tensor: tensor.pin_memory().to(device, non_blocking=True), value)

@@ -1,0 +1,47 @@
+"""The direct strategy."""
+
+from math import cos
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lookwhere.attention.sites import Site
+from lookwhere.core.batch import Graphs
+from lookwhere.guidance.graph_guide import GraphGuide
+
+
+def annealed(scale: float, epoch: int, epochs: int) -> float:
+    """Eq. 19 and 20: the weight of an added loss."""
+    return scale * (1 + cos(epoch / epochs))
+
+
+class Direct(GraphGuide):
+    """Eq. 12: the sigmoid of each logit is drawn toward 1 at a link and toward 0 elsewhere."""
+
+    def __init__(
+        self,
+        graphs: Graphs,
+        *,
+        early: bool = True,
+        pooling: bool = True,
+        kind: Literal["mse", "kl"] = "mse",
+    ) -> None:
+        super().__init__(graphs, early=early, pooling=pooling)
+        self.kind = kind
+        self.losses: list[Tensor] = []
+
+    def __call__(self, site: Site, logits: Tensor) -> Tensor:
+        links = self.links(site).to(logits.dtype).expand_as(logits)
+        if self.kind == "mse":
+            errors = (logits.sigmoid() - links).square()
+        else:  # KL from a certain link, or its certain absence, is the cross-entropy
+            errors = F.binary_cross_entropy_with_logits(logits, links, reduction="none")
+        real = self.real(site)
+        self.losses.append((errors.mean(1, keepdim=True).float() * real).sum() / real.sum())
+        return logits
+
+    def loss(self) -> Tensor:
+        """The mean over the sites met so far, each a mean over heads and real pairs."""
+        return torch.stack(self.losses).mean() if self.losses else torch.zeros(())

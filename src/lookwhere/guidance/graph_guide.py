@@ -1,0 +1,41 @@
+"""Which graph belongs at which site."""
+
+import torch
+from torch import Tensor
+
+from lookwhere.attention.sites import SUMMARY, Guide, Site
+from lookwhere.core.batch import Graphs
+
+
+class GraphGuide(Guide):
+    """A guide at every site that has a graph.
+
+    `early` includes the layers before fusion, and `pooling` the final pooling of regions.
+    """
+
+    def __init__(self, graphs: Graphs, *, early: bool = True, pooling: bool = True) -> None:
+        self.graphs, self.early = graphs, early
+        between = {("words", "words"): graphs.w2w, ("regions", "regions"): graphs.r2r}
+        if graphs.w2r is not None:
+            between["words", "regions"] = graphs.w2r
+            between["regions", "words"] = graphs.w2r.mT
+            if pooling:
+                # The whole photo stays in sight: the answer need not lie in a linked region.
+                linked = graphs.w2r.any(1, keepdim=True)
+                linked[..., 0] = True
+                between[SUMMARY, "regions"] = linked
+        self._links = {spans: links for spans, links in between.items() if links is not None}
+
+    def touches(self, site: Site) -> bool:
+        return (site.queries, site.keys) in self._links and (self.early or site.stage != "before")
+
+    def links(self, site: Site) -> Tensor:
+        """(batch, 1, queries, keys) bool."""
+        return self._links[site.queries, site.keys].unsqueeze(1)
+
+    def real(self, site: Site) -> Tensor:
+        """(batch, 1, queries, keys) bool: the pairs that hold no padding."""
+        spans = {"words": self.graphs.words, "regions": self.graphs.regions}
+        keys = spans[site.keys]
+        queries = torch.ones_like(keys[:, :1]) if site.queries == SUMMARY else spans[site.queries]
+        return queries[:, None, :, None] & keys[:, None, None, :]

@@ -1,0 +1,19 @@
+"""The masking strategy."""
+
+from math import inf
+
+import torch
+from torch import Tensor
+
+from lookwhere.attention.sites import Site
+from lookwhere.guidance.graph_guide import GraphGuide
+
+
+class Mask(GraphGuide):
+    """Eq. 13: a query sees only the keys that it is linked to."""
+
+    def __call__(self, site: Site, logits: Tensor) -> Tensor:
+        links = self.links(site)
+        # A query with no link attends evenly; masking its whole row would give NaN.
+        unlinked = torch.where(links.any(-1, keepdim=True), -inf, 0.0).to(logits.dtype)
+        return torch.where(links, logits, unlinked)

@@ -1,0 +1,48 @@
+"""What every backbone is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from lookwhere.attention.layer import Packed
+from lookwhere.attention.sites import Guide
+from lookwhere.core.batch import Batch
+from lookwhere.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes that the data and the frozen models decide."""
+
+    words: int  # rows of the vocabulary
+    word: int  # of a word's vector
+    feature: int  # of a region's features
+    text: int  # of a frozen text vector, if the batch has any
+    answers: int  # 0 for a model that scores choices
+
+
+@dataclass(frozen=True)
+class Encoded:
+    summary: Tensor  # (batch, summary_width), or one for each choice beside `choices`
+    regions: Packed  # their final states, (regions, region_width)
+    choices: Tensor | None = None  # (choices, summary_width), if the backbone reads them itself
+
+
+class Backbone(nn.Module):
+    """Made as `Backbone(settings, sizes)`. It knows nothing of guidance, padding or precision."""
+
+    summary_width: int
+    region_width: int
+    word_pieces: ClassVar[bool] = False  # reads BERT's pieces, between [CLS] and [SEP]
+    reads_texts: ClassVar[bool] = False  # needs the batch's question and name vectors
+    reads_choices: ClassVar[bool] = False  # fills `Encoded.choices` when the batch has choices
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__()
+
+    def start(self, settings: Settings) -> None:
+        """Load pretrained weights before training. A saved model needs none."""
+
+    def forward(self, batch: Batch, guide: Guide) -> Encoded:
+        raise NotImplementedError

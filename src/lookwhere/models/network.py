@@ -1,0 +1,58 @@
+"""A backbone with its answer head: batches in, scores out."""
+
+from dataclasses import dataclass, replace
+from importlib import import_module
+
+import torch
+from torch import Tensor, nn
+
+from lookwhere.attention.layer import Packed
+from lookwhere.attention.sites import Guide
+from lookwhere.core.batch import Batch
+from lookwhere.core.settings import Settings
+from lookwhere.models.backbone import Backbone, Encoded, Sizes
+from lookwhere.models.choice_head import ChoiceHead
+
+
+def backbone_class(name: str) -> type[Backbone]:
+    """The class named after its file. `vlm` learns through `focus`."""
+    name = "focus" if name == "vlm" else name
+    return getattr(import_module(f"lookwhere.models.{name}"), name.capitalize())
+
+
+@dataclass(frozen=True)
+class Output:
+    scores: Tensor  # (batch, answers), or (batch, most choices) with −inf past a question's own
+    regions: Packed
+
+
+class VocabularyHead(nn.Module):
+    """One score for each answer that training saw."""
+
+    def __init__(self, width: int, answers: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(width, answers)
+
+    def forward(self, encoded: Encoded, batch: Batch) -> Tensor:
+        return self.score(encoded.summary)
+
+
+class Network(nn.Module):
+    feature_mean: Tensor
+    feature_scale: Tensor
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__()
+        self.register_buffer("feature_mean", torch.zeros(sizes.feature))
+        self.register_buffer("feature_scale", torch.ones(sizes.feature))
+        self.backbone = backbone_class(settings.backbone)(settings, sizes)
+        self.head: nn.Module = (
+            VocabularyHead(self.backbone.summary_width, sizes.answers)
+            if sizes.answers
+            else ChoiceHead(settings, sizes, self.backbone)
+        )
+
+    def forward(self, batch: Batch, guide: Guide) -> Output:
+        batch = replace(batch, features=(batch.features - self.feature_mean) * self.feature_scale)
+        encoded = self.backbone(batch, guide)
+        return Output(self.head(encoded, batch).float(), encoded.regions)

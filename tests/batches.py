@@ -1,0 +1,47 @@
+"""Random batches, for testing backbones without data."""
+
+import torch
+
+from lookwhere.core.batch import Batch, Choices, Graphs, Span, Words
+from lookwhere.models.backbone import Sizes
+
+SIZES = Sizes(words=40, word=12, feature=20, text=16, answers=7)
+
+
+def random_words(lengths, sizes, name="words"):
+    count = sum(lengths)
+    ids = torch.randint(1, sizes.words, (count,))
+    groups = torch.randint(7, (count,))
+    return Words(Span.of(name, lengths), ids, groups, torch.randn(count, sizes.word))
+
+
+def random_batch(words=(5, 3, 8, 1), regions=(4, 1, 7, 3), choices=None, sizes=SIZES, seed=0):
+    """`words`, `regions` and `choices` are each question's counts."""
+    torch.manual_seed(seed)
+    text, span = random_words(words, sizes), Span.of("regions", regions)
+
+    def graph(rows, columns):
+        real = rows[:, :, None] & columns[:, None, :]
+        return real & (torch.rand(real.shape) < 0.25)
+
+    w, r = text.span.real, span.real
+    options = None
+    if choices:
+        count, choice_span = sum(choices), Span.of("choices", choices)
+        options = Choices(
+            choice_span,
+            random_words(torch.randint(1, 5, (count,)).tolist(), sizes, "choice words"),
+            r[choice_span.owner] & (torch.rand(count, r.shape[1]) < 0.25),
+            torch.randn(count, sizes.text),
+        )
+    return Batch(
+        words=text,
+        regions=span,
+        features=torch.randn(sum(regions), sizes.feature),
+        boxes=torch.rand(sum(regions), 4) * 100 + 1,
+        photo_sizes=torch.full((len(words), 2), 202.0),
+        graphs=Graphs(w, r, graph(w, w), graph(w, r), graph(r, r)),
+        choices=options,
+        question_texts=torch.randn(len(words), sizes.text),
+        name_texts=torch.randn(sum(regions), sizes.text),
+    )
