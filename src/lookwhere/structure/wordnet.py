@@ -1,0 +1,70 @@
+"""The shipped table of visible things: their singulars, their senses and what they are kinds of."""
+
+import gzip
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+TABLE = Path(__file__).with_name("wordnet.json.gz")
+ENDINGS = (("s", ""), ("ies", "y"), ("es", ""), ("men", "man"), ("ves", "f"))
+# Not several of their singular: glasses are worn, and a glass is drunk from.
+PAIRS = frozenset({"glasses", "shorts", "pants", "trunks", "goggles", "fries", "chaps", "tights"})
+
+
+@cache
+def _table() -> dict[str, Any]:
+    table: dict[str, Any] = json.loads(gzip.decompress(TABLE.read_bytes()))
+    return table
+
+
+def spelling(term: str) -> str:
+    """One form for "hot dog", "hot-dog" and "hotdog"."""
+    return re.sub(r"[\W_]", "", term)
+
+
+@cache
+def lemma(term: str) -> str:
+    """The spelling of a lower-case noun or compound in the singular."""
+    nouns, whole = _table()["senses"], spelling(term)
+    if whole in PAIRS or whole.endswith("ss"):
+        return whole
+    front, _, last = term.rpartition(" ")
+    forms = [whole.removesuffix(end) + stem for end, stem in ENDINGS if whole.endswith(end)]
+    if last in _table()["singulars"]:
+        forms.insert(0, spelling(front + _table()["singulars"][last]))
+    if last.endswith(("us", "is", "as")) and nouns.get(whole):  # "bus" and "gas" are no plurals
+        return whole
+    known = [form for form in (*forms, whole) if form in nouns]
+    return next((form for form in known if nouns[form]), (known or forms or [whole])[0])
+
+
+def is_noun(term: str) -> bool:
+    return lemma(term) in _table()["senses"]
+
+
+@cache
+def senses(term: str) -> frozenset[int]:
+    """What a term can mean in a photo: nothing, if it is abstract or unknown."""
+    return frozenset(_table()["senses"].get(lemma(term), ()))
+
+
+@cache
+def wider(term: str) -> frozenset[int]:
+    """A term's senses, and all that they are kinds of."""
+    found: set[int] = set()
+    level = set(senses(term))
+    while level:
+        found |= level
+        level = {parent for sense in level for parent in _table()["parents"][sense]} - found
+    return frozenset(found)
+
+
+def is_a(term: str, kind: str) -> bool:
+    return not wider(term).isdisjoint(senses(kind))
+
+
+def categories(term: str) -> set[str]:
+    """Such as "animal", "artifact" and "food"."""
+    return {_table()["categories"][sense] for sense in senses(term)}
