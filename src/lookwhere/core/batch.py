@@ -127,6 +127,7 @@ class Targets:
 
     answers: Tensor  # (batch, answers or choices) credit for each
     regions: Tensor | None = None  # (regions,) 1 at answer-led regions
+    taught: Tensor | None = None  # (regions,) false where the photo is kept apart for sampling
 
 
 def apply(change: Callable[[Tensor], Tensor], value: T) -> T:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 BackboneName = Literal["vlm", "focus", "mcan", "mmnasnet", "lxmert", "mfb", "triplet"]
 GuideName = Literal["mask", "direct", "indirect"]
 GraphName = Literal["w2w", "w2r", "r2r"]
-Control = Literal["none", "shuffled", "question", "names", "choices", "oracle"]
+Control = Literal["none", "shuffled", "question", "names", "choices"]
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SIGLIP = "google/siglip-base-patch16-224"
