@@ -1,0 +1,92 @@
+"""Finding files in a folder by the names that tables call them."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif"),
+    *(".avif", ".bmp", ".gif", ".ppm", ".pgm"),
+)
+
+
+def files_in(folder: Path, extensions: tuple[str, ...]) -> list[str]:
+    """Sorted relative paths. Links are followed, and hidden files and folders passed over."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        found += [
+            prefix + name for name in files if name.lower().endswith(extensions) and name[0] != "."
+        ]
+    return sorted(found)
+
+
+def photo_files(folder: Path) -> list[str]:
+    return files_in(folder, EXTENSIONS)
+
+
+def stem(name: str) -> str:
+    """A file's name without its folders and its extension."""
+    return name.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0]
+
+
+class Finder:
+    """Which of some files a reference means, whatever its case, accents' encoding or slashes.
+
+    A reference may leave out the subfolders or the extension, or add folders in front.
+    """
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        self._resolved = dict(zip(names, names, strict=True))
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for name in self.names:
+            index.setdefault(_folded(name), []).append(name)
+        return index
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for name in self.names:
+            for ending in _endings(_folded(name)):
+                for key in {ending, ending.rsplit(".", 1)[0]}:
+                    index.setdefault(key, []).append(name)
+        return index
+
+    def candidates(self, reference: str) -> list[str]:
+        key = _folded(reference)
+        found = self._by_path.get(key) or self._by_ending.get(key)
+        longer = (self._by_path[ending] for ending in _endings(key) if ending in self._by_path)
+        return found or next(longer, [])
+
+    def __call__(self, reference: str) -> str:
+        """The one file that is meant, else the reference itself."""
+        if reference not in self._resolved:
+            found = self.candidates(reference)
+            self._resolved[reference] = found[0] if len(found) == 1 else reference
+        return self._resolved[reference]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.replace("\\", "/").lower())
+
+
+def _endings(path: str) -> Iterator[str]:
+    """a/b/c, then b/c, then c."""
+    parts = path.split("/")[-32:]
+    return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
+def child(folder: Path, name: str) -> Path | None:
+    """The file or folder of that name, in any case."""
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name), None)

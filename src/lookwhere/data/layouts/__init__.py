@@ -1,0 +1,1 @@
+"""One reader a layout. Each has `matches(folder)` and `contents(folder, ...)`."""
