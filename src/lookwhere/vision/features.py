@@ -1,0 +1,154 @@
+"""A vector for the whole photo and for each region, computed once and memory-mapped."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from lookwhere.core import hub, runtime
+from lookwhere.core.cache import ArrayStore, digest
+from lookwhere.core.console import progress
+from lookwhere.core.records import Photo
+from lookwhere.core.settings import VisionSettings
+from lookwhere.data.photos import pixels
+from lookwhere.vision import towers
+from lookwhere.vision.colours import COLOURS, histograms
+from lookwhere.vision.pixels import Recent, ahead, batch_size, batches
+
+__all__ = ["COLOURS", "Encoder"]
+
+VERSION = 1  # of the arithmetic: raise it when the same settings would give other features
+DETAIL = 448  # asked of the photo loader, so that a small box keeps pixels for its colours or crop
+CHUNK = 64  # photos saved at a time
+REMEMBERED = 8  # photos
+
+Views = dict[str, Photo]  # one photo with each of its sets of boxes, by cache key
+
+
+class Encoder:
+    """Cheap to make: the model is loaded only when the cache lacks something."""
+
+    def __init__(self, settings: VisionSettings, precision: str = "auto") -> None:
+        self.settings = settings
+        self.dtype = runtime.precision(precision)
+        self._recent: Recent[tuple[Image, Tensor]] = Recent(REMEMBERED)
+
+    def encode(self, photos: Sequence[Photo]) -> list[np.ndarray]:
+        """For each photo a read-only (1 + regions, size) float16 array, the whole photo first.
+
+        A row is the encoder's vector, then `COLOURS` values if the settings ask for colours.
+        Imported features are returned as they are.
+        """
+        keys = {photo: _key(photo) for photo in dict.fromkeys(photos) if photo.features is None}
+        found = self._fill({key: photo for photo, key in keys.items()}) if keys else {}
+        return [found[keys[p]] if p.features is None else p.features for p in photos]
+
+    def _fill(self, wanted: Views) -> dict[str, np.ndarray]:
+        store = ArrayStore(
+            "features",
+            encoder=self._identity,
+            precision=str(self.dtype),
+            version=VERSION,
+            **self.settings.model_dump(include={"pooling", "size", "colours"}),
+        )
+        found = store.get(wanted)
+        missing: dict[str, Views] = {}
+        for key, photo in wanted.items():
+            if key not in found:
+                missing.setdefault(photo.digest, {})[key] = photo
+        if not missing:
+            return found
+        encode = self._pooled if self.settings.pooling == "boxes" else self._cropped
+        with progress("Encoding photos", len(missing), "photos") as advance, torch.no_grad():
+            for chunk in batches(encode(list(missing.values())), CHUNK):
+                store.put({key: rows for done in chunk for key, rows in done.items()})
+                advance(len(chunk))
+        return store.get(wanted)
+
+    @cached_property
+    def _identity(self) -> str:
+        return hub.identity(towers.repository(self.settings.encoder))
+
+    @cached_property
+    def _tower(self) -> towers.Tower:
+        return towers.load(self.settings.encoder, self.settings.size, self.dtype)
+
+    def _pooled(self, photos: list[Views]) -> Iterator[dict[str, np.ndarray]]:
+        """One pass a photo, pooled inside each box."""
+        tower = self._tower
+        new = []
+        for views in photos:
+            if seen := self._recent.get(_photo(views).digest):
+                yield self._pool(views, *seen)
+            else:
+                new.append(views)
+
+        def prepare(views: Views) -> tuple[Views, Image, np.ndarray]:
+            image = self._decode(views)
+            return views, image, tower.intake.square(image)
+
+        for batch in batches(ahead(prepare, new), batch_size()):
+            maps = tower.patches(tower.intake.tensor([square for *_, square in batch]))
+            for (views, image, _), patches in zip(batch, maps, strict=True):
+                self._recent.put(_photo(views).digest, (image, patches))
+                yield self._pool(views, image, patches)
+
+    def _pool(self, views: Views, image: Image, patches: Tensor) -> dict[str, np.ndarray]:
+        vectors = [
+            self._tower.pool(patches, patches.new_tensor(_shares(photo)))
+            for photo in views.values()
+        ]
+        return self._rows(views, image, vectors)
+
+    def _cropped(self, photos: list[Views]) -> Iterator[dict[str, np.ndarray]]:
+        """One pass for each distinct box."""
+        tower = self._tower
+        whole = torch.tensor([[0.0, 0, 1, 1]], device=runtime.device())
+        for views, image in zip(photos, ahead(self._decode, photos), strict=True):
+            crops = [_corners(_shares(photo), image) for photo in views.values()]
+            distinct, places = np.unique(np.concatenate(crops), axis=0, return_inverse=True)
+            pooled = []
+            for batch in batches(distinct.tolist(), batch_size()):
+                squares = [tower.intake.square(image.crop(corners)) for corners in batch]
+                maps = tower.patches(tower.intake.tensor(squares))
+                pooled += [tower.pool(patches, whole) for patches in maps]
+            vectors = torch.cat(pooled)[places.tolist()].split([len(some) for some in crops])
+            yield self._rows(views, image, vectors)
+
+    def _decode(self, views: Views) -> Image:
+        detailed = self.settings.colours or self.settings.pooling == "crops"
+        return pixels(_photo(views), max(self._tower.intake.size, DETAIL if detailed else 0))
+
+    def _rows(self, views: Views, image: Image, vectors: Sequence[Tensor]) -> dict[str, np.ndarray]:
+        parts = [[some.cpu().numpy()] for some in vectors]
+        if self.settings.colours:
+            rgb = np.asarray(image)
+            for part, photo in zip(parts, views.values(), strict=True):
+                part.append(histograms(rgb, _shares(photo)))
+        return {
+            key: np.hstack(part).astype(np.float16) for key, part in zip(views, parts, strict=True)
+        }
+
+
+def _key(photo: Photo) -> str:
+    return digest(photo.digest, np.asarray(photo.regions.boxes, np.float32))
+
+
+def _photo(views: Views) -> Photo:
+    return next(iter(views.values()))
+
+
+def _shares(photo: Photo) -> np.ndarray:
+    """The whole photo and its regions, as shares of its width and height."""
+    return photo.all_boxes / np.array([photo.width, photo.height] * 2, np.float32)
+
+
+def _corners(boxes: np.ndarray, image: Image) -> np.ndarray:
+    """Left, top, right and bottom in pixels of `image`: inside it, and never empty."""
+    size = np.array(image.size)
+    starts = (boxes[:, :2] * size).round().clip(0, size - 1)
+    ends = ((boxes[:, :2] + boxes[:, 2:]) * size).round().clip(starts + 1, size)
+    return np.hstack([starts, ends]).astype(int)

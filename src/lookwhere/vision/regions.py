@@ -1,0 +1,72 @@
+"""The regions that a model sees for a question: the photo's own, a grid's or a detector's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lookwhere.core.errors import LookwhereError
+from lookwhere.core.limits import MAX_REGIONS
+from lookwhere.core.records import Photo, Regions
+from lookwhere.core.settings import VisionSettings
+
+if TYPE_CHECKING:
+    from lookwhere.vision.detector import Detector
+
+
+class RegionFinder:
+    """Cheap to make: the detector is loaded only when the cache lacks something."""
+
+    def __init__(self, settings: VisionSettings, precision: str = "auto") -> None:
+        if settings.regions == "grid" and settings.grid**2 > MAX_REGIONS:
+            raise LookwhereError(
+                f"vision.grid = {settings.grid} makes more than {MAX_REGIONS} regions. Lower it."
+            )
+        self.settings = settings
+        self.precision = precision
+
+    def find(self, photos: Sequence[Photo], things: Sequence[tuple[str, ...]]) -> list[Photo]:
+        """Each question's photo with the regions to look at. `things` are its noun phrases."""
+        mode = self.settings.regions
+        if mode == "given":
+            return list(photos)
+        if mode != "auto" and (fixed := [p for p in photos if p.features is not None]):
+            raise LookwhereError(
+                f"{fixed[0].name} has imported features, which belong to its own boxes. "
+                f'Set vision.regions to "given" in place of "{mode}".'
+            )
+        if mode == "grid":
+            gridded = {photo: grid(photo, self.settings.grid) for photo in dict.fromkeys(photos)}
+            return [gridded[photo] for photo in photos]
+
+        questions = list(zip(photos, things, strict=True))
+        bare = [
+            (photo, phrases)
+            for photo, phrases in dict.fromkeys(questions)
+            if mode == "detected" or (not photo.regions and photo.features is None)
+        ]
+        found = {}
+        alike: dict[tuple[Photo, tuple[str, ...], bytes], Photo] = {}
+        for question, regions in zip(bare, self._detector.find(bare) if bare else (), strict=True):
+            photo = question[0]
+            seen = replace(photo, regions=regions) if regions or photo.regions else photo
+            found[question] = alike.setdefault(
+                (photo, regions.names, regions.boxes.tobytes()), seen
+            )
+        return [found.get(question, question[0]) for question in questions]
+
+    @cached_property
+    def _detector(self) -> "Detector":
+        from lookwhere.vision.detector import Detector
+
+        return Detector(self.settings, self.precision)
+
+
+def grid(photo: Photo, cells: int) -> Photo:
+    """The photo cut into cells × cells unnamed regions, row by row."""
+    rows, columns = np.indices((cells, cells)).reshape(2, -1)
+    ones = np.ones_like(rows)
+    boxes = np.stack([columns, rows, ones, ones], 1) * ([photo.width, photo.height] * 2) / cells
+    return replace(photo, regions=Regions(("",) * cells**2, boxes.astype(np.float32)))
