@@ -18,19 +18,24 @@ CATEGORIES = {
     3: "general", 5: "animal", 6: "artifact", 8: "body", 13: "food", 17: "nature", 18: "person",
     20: "plant", 27: "substance",
 }  # fmt: skip
+WOOD = "15098161"
 RARE = 0.06  # a sense with less of its word's uses is dropped
 RIVAL = 0.3  # a sense of a second category needs this much of the first one's uses
 
-# The senses meant in talk about photos, by their WordNet numbers.
+# The senses meant in talk about photos, by their WordNet numbers; none, if it lacks them.
 MEANS = """
-    plant 2, bike 1 2, boy 1, girl 2, man 1, guy 1, mouse 1 4, bat 1 5, glass 1 2, hot_dog 2 3,
+    plant 2, bike 2 1, boy 1, girl 2, man 1, guy 1, mouse 1 4, bat 1 5, glass 1 2, hot_dog 2,
     fruit 1, food 1 2, cake 3, monitor 4 5, screen 3, toilet 2, pot 1 4, plate 4, bowl 1 3,
     appliance 2, trunk 1 2 5, bag 1 4 6, drink 3, flower 1 2, television 3, tv 2, board 3,
     sign 4, light 2, dish 1 2, pitcher 1 2, tank 1 2, water 1 2, chicken 1 2, fish 1 2, cab 3,
     player 1, train 1, head 1, hand 1, racket 4, fan 1 3, calf 1, lamb 1 5, turkey 1 4,
     human 1, earth 2, ground 1 7, field 1, stone 1, rock 1, bun 1, nut 1, pepper 3 4, van 5,
-    sheet 3, counter 1, cabinet 1 3, shade 3, controller 3, seat 3 4, sub 1, toast 1, jet 1,
-    batter 1, catcher 1, mug 4, pool 1, stand 4, pen 1, fly 1, seal 9, crane 4 5, rug 1
+    sheet 3, counter 1, cabinet 1, shade 3, seat 3 4, sub 1, toast 1, jet 1,
+    batter 1, catcher 1, mug 4, pool 1, stand 4, pen 1, fly 1, seal 9, crane 4 5, rug 1,
+    hydrant 2, speaker 2, painting 1, picture 1, umpire 1, skater 1, cook 1, rider 1, planter 3,
+    lock 1,
+    palm 3 1, lime 6, soda 2, tiger 2, turtle 2, tram 3, washer 3, egg 2, hammer 2, ring 8,
+    bracelet 2, skirt 2, glove 2, instrument 1 6, chocolate 2, poster, controller, mark, letter, word, number, spot, stripe
 """
 # A word that WordNet lacks or reads otherwise = the word that it means.
 SAME = """
@@ -42,7 +47,8 @@ SAME = """
     stuffed_toy=stuffed_animal, eye_glasses=glasses, eyeglasses=glasses, fries=french_fries,
     computer_monitor=monitor, computer_screen=monitor, street_lamp=street_light, ocean=sea,
     mitt=baseball_glove, bunny=rabbit, kitty=cat, jetliner=airliner, stove_top=stove,
-    countertop=counter, night_stand=bedside_table, pillow=cushion, bookcase=bookshelf
+    countertop=counter, night_stand=bedside_table, pillow=cushion, bookcase=bookshelf,
+    traffic_sign=road_sign, stair=staircase, iphone=cellphone
 """
 # A kind < what it is a kind of. A word that the table lacks is added.
 KINDS = """
@@ -58,14 +64,22 @@ KINDS = """
     stop_sign<sign, street_sign<sign, cellphone<device, television<device, laptop<device,
     television<electronics, laptop<electronics, cellphone<electronics, computer<electronics,
     desktop<computer, sidewalk<pavement, highway<road, bedside_table<table, minivan<van,
-    snowboarder<person, skateboarder<person, wetsuit<clothing, man<male, woman<female
+    snowboarder<person, skateboarder<person, wetsuit<clothing, man<male, woman<female,
+    dining_table<table, hot_dog<food, train_car<train, logo<mark, letter<mark, word<mark,
+    number<mark, symbol<mark, graffiti<mark, writing<mark, stripe<mark, spot<mark, poster<sign,
+    dvd_player<device, cd_player<device, controller<device, cable<wire,
+    driver<person, store<building, tower<building, shorts<clothing, shoe<clothing, fruit<food,
+    slipper<shoe, blender<appliance, bookshelf<furniture,
+    rose<flower, tulip<flower, lily<flower, daffodil<flower, cat<pet, dog<pet, juice<beverage,
+    racket<equipment, ski<equipment, surfboard<equipment, corn<vegetable, mushroom<vegetable,
+    rider<person, headlight<light, lamp<light, street_sign<road_sign, stop_sign<road_sign
 """
 # True in WordNet, but not what anyone means.
 NOT_KINDS = """
     wheeled_vehicle<container, beverage<food, counter<table, skateboard<wheeled_vehicle,
     spoon<container, water<food, shorts<trouser, bathtub<vessel,
     friedcake<cake, cookie<cake, pancake<cake, toilet_seat<seat, saddle<seat, sled<vehicle,
-    grass<herb
+    grass<herb, hot_dog<sandwich, vase<jar, tire<ring, pocket<bag
 """
 # So wide that being a kind of one says nothing.
 VAGUE = """
@@ -109,6 +123,16 @@ def visible(word: str, senses: dict[str, Synset], uses: dict[str, int]) -> list[
     shown = [sense for sense in shown if word in senses[sense].words] or shown  # not "Kid"
     if any(senses[sense].category == "food" for sense in shown):  # the banana, not its tree
         shown = [sense for sense in shown if senses[sense].category != "plant"]
+    shown = [sense for sense in shown if WOOD not in senses[sense].parents] or shown  # the oak
+    # Almost any noun is also slang for a person: a toaster, a pillar, a crank.
+    first, others = next(iter(senses), None), any(senses[s].category != "person" for s in shown)
+    shown = [
+        sense
+        for sense in shown
+        if senses[sense].category != "person"
+        or uses[sense] >= max(1, RIVAL * total)
+        or (sense == first and not others and word in senses[sense].words)
+    ]
     kept: dict[str | None, str] = {}
     for sense in shown:
         if not kept or uses[sense] >= max(2, RIVAL * uses[shown[0]]):

@@ -43,7 +43,9 @@ def mend_groups(words: list[Word]) -> None:
     for place, word in enumerate(words):
         before, after = _text(words, place - 1), _text(words, place + 1)
         following = words[place + 1].group if after else ""
-        modifies = following in ("noun", "adjective") and not is_action(after)
+        leads = following == "noun" or (following == "adjective" and place + 2 < len(words))
+        said_of = len(words) == 4 and words[0].text in ("is", "are") and before == "the"
+        modifies = leads and not said_of and not is_action(after)  # "is the orange ripe?"
         named = before in ARTICLES or (before == "'s" and words[place - 1].relation == "case")
         if word.text in COLOURS:
             # "The orange" is a fruit; in "the orange cat" and "is it orange?" it is not.
@@ -56,6 +58,20 @@ def mend_groups(words: list[Word]) -> None:
             ends = not modifies or (word.group == "verb" and not word.text.endswith(("ing", "ed")))
             if (named or before == "many") and ends and wordnet.senses(word.text):
                 word.group = "noun"  # "where is the remote?"
+    _mend_last(words)
+
+
+def _mend_last(words: list[Word]) -> None:
+    """After a noun, a last word is the verb that "does" awaits, or else no verb at all."""
+    if len(words) < 4 or words[-2].group != "noun":
+        return
+    last, verbs = words[-1], [word.text for word in words[:-1] if word.group == "verb"]
+    if verbs in (["do"], ["does"], ["did"]) and words[-2].text not in FRAMING:
+        if last.group == "noun" and not is_compound([words[-2].text, last.text]):
+            last.group = "verb"  # "what does the clock display?"
+    elif verbs in (["is"], ["are"]) and last.group == "verb" and not last.text.endswith("ing"):
+        if wordnet.senses(last.text) and last.text not in ("left", "set", "cut"):
+            last.group = "noun"  # "what is on the animals head?"
 
 
 def _frames(words: list[Word], place: int) -> bool:
@@ -66,6 +82,7 @@ def _frames(words: list[Word], place: int) -> bool:
         inside = before == "this" or {before, _text(words, place - 2)} & {"in", "of"}
         placed = after in JOINING - {"of", "in", "from", "at"} or after in ("hanging", "hung")
         hung = placed or before in ("a", "framed") or (text == "frame" and not inside)
+        inside = inside and not (placed and "wall" in (later.text for later in words[place:]))
         return bool(inside) or not hung or text in ("scene", "shot", "view")
     if text in ("top", "back") and before in DETERMINERS - {"the"}:
         return False  # "her top", "the horse's back"
@@ -105,6 +122,11 @@ def _modifies(words: list[Word], place: int, end: int) -> bool:
     word = words[place]
     if word.group != "noun" or word.relation not in ("compound", "nmod", "amod"):
         return False
+    if wordnet.senses(word.text) and wordnet.lemma(word.text) != word.text:
+        return False  # a plural is an owner without its apostrophe: "the cats eyes"
+    asks = words[0].text in ("is", "are") and words[1].text in ("the", "these", "those")
+    if asks and place + 1 == end == len(words) - 1 and all(w.group == "noun" for w in words[2:]):
+        return False  # "is the mouse wireless?"
     # An abstract or a mistaken head must not hide a thing: "is the dog asleep?"
     hides = wordnet.senses(word.text) and not wordnet.senses(words[end].text)
     return not hides and word.text not in FRAMING | PLACES

@@ -21,6 +21,7 @@ NONE = Match(0.0, "")
 SAME = Match(1.0, "string")
 MAPPED = Match(1.0, "map")
 SYNONYM = Match(0.95, "knowledge")  # couch: sofa
+SECOND_SENSE = Match(0.9, "knowledge", firm=False)  # bike: motorcycle
 HEAD_OF_NAME = Match(0.9, "string")  # racket: tennis racket
 HEAD_OF_KEYWORD = Match(0.9, "string", firm=False)  # tennis racket: racket
 NARROWER = Match(0.85, "knowledge")  # animal: giraffe
@@ -112,8 +113,8 @@ class Measures:
                     yield Match(round(self.neighbours(one).get(other, 0.0), 3), "knowledge")
         if not self.settings.wordnet:
             return
-        if wordnet.senses(term) & wordnet.senses(name):
-            yield SYNONYM
+        if shared := set(wordnet.senses(term)) & set(wordnet.senses(name)):
+            yield SYNONYM if wordnet.senses(term)[0] in shared else SECOND_SENSE
         elif wordnet.is_a(name, term):
             yield NARROWER
         elif wordnet.is_a(term, name):

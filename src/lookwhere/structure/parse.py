@@ -12,7 +12,7 @@ from lookwhere.structure.pipeline import NAME, VERSION, pipeline
 from lookwhere.structure.subject import subject
 from lookwhere.structure.words import AUXILIARIES, QUESTION_WORDS
 
-RULES = 1  # raise it when a change to the rules or to the WordNet table can change a parse
+RULES = 5  # raise it when a change to the rules or to the WordNet table can change a parse
 NO_WORD = "?"  # stands for a text that has none
 # By the first two letters of a Penn Treebank tag.
 GROUPS = {

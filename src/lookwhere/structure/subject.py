@@ -1,5 +1,7 @@
 """Which thing a question asks about, when a close look at that thing alone would answer it."""
 
+from itertools import pairwise
+
 from lookwhere.structure import wordnet
 from lookwhere.structure.keywords import NounPhrase, Word
 from lookwhere.structure.words import (
@@ -12,6 +14,7 @@ from lookwhere.structure.words import (
 )
 
 KINDS = frozenset({"kind", "kinds", "type", "types", "sort", "sorts", "variety"})
+COLOUR = frozenset({"color", "colors", "colour", "colours"})
 ASKING = PROPERTIES | WRITING | {"made"}
 # Any other word may be an action, a place, a count or a comparison, and needs the whole photo.
 HARMLESS = ((ASKING | AUXILIARIES | PHOTO | DETERMINERS) - {"each", "every", "another", "no"}) | {
@@ -37,11 +40,13 @@ SINGLING = frozenset(
 def subject(words: list[Word], phrases: list[NounPhrase]) -> NounPhrase | None:
     texts = [word.text for word in words]
     things = [p for p in phrases if p.nouns and texts[p.nouns[-1]] not in ASKING]
-    if not things and "color" in texts:  # the colour of the writing itself
+    if not things and COLOUR.intersection(texts):  # the colour of the writing itself
         things = [phrase for phrase in phrases if phrase.nouns]
     inside = {place for phrase in things for place in (*phrase.adjectives, *phrase.nouns)}
     rest = {text for place, text in enumerate(texts) if place not in inside}
     if not things or not rest & {"what", "which"} or not rest & ASKING:
+        return None
+    if ("number", "of") in pairwise(texts):  # a count
         return None
     locating = {"in"} if rest & PHOTO else set()
     bearing = {"on"} if rest & (WRITING | {"pattern", "design", "brand"}) else set()
@@ -54,7 +59,6 @@ def subject(words: list[Word], phrases: list[NounPhrase]) -> NounPhrase | None:
     owned = [thing for thing in things if texts[thing.nouns[-1] + 1 :][:1] != ["'s"]]
     if not owned or (len(owned) > 1 and not _belongs(texts, owned)):
         return None
-    name = " ".join(texts[place] for place in owned[0].nouns)
     head = texts[owned[0].nouns[-1]]
     if "wearing" in rest and wordnet.is_a(head, "person"):
         return owned[0] if len(owned) == 1 and not rest & KINDS else None
@@ -62,7 +66,8 @@ def subject(words: list[Word], phrases: list[NounPhrase]) -> NounPhrase | None:
     if rest & KINDS and ("the" not in rest or rest & PHOTO):
         return None
     scene = wordnet.is_a(head, "room") or (head in SETTINGS and rest & (KINDS | WRITING))
-    return None if scene or (wordnet.is_noun(name) and not wordnet.senses(name)) else owned[0]
+    abstract = wordnet.is_noun(head) and not wordnet.senses(head) and not rest & COLOUR
+    return None if scene or abstract else owned[0]
 
 
 def _belongs(texts: list[str], things: list[NounPhrase]) -> bool:

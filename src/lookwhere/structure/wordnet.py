@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 TABLE = Path(__file__).with_name("wordnet.json.gz")
-ENDINGS = (("s", ""), ("ies", "y"), ("es", ""), ("men", "man"), ("ves", "f"))
+ENDINGS = {"s": "", "ies": "y", "men": "man", "ves": "f"}
+ENDINGS |= {f"{end}es": end for end in ("s", "x", "z", "o", "ch", "sh")}
 # Not several of their singular: glasses are worn, and a glass is drunk from.
-PAIRS = frozenset({"glasses", "shorts", "pants", "trunks", "goggles", "fries", "chaps", "tights"})
+PAIRS = frozenset(
+    {"glasses", "sunglasses", "eyeglasses", "shorts", "pants", "trunks", "fries", "chaps"}
+)
 
 
 @cache
@@ -31,13 +34,13 @@ def lemma(term: str) -> str:
     if whole in PAIRS or whole.endswith("ss"):
         return whole
     front, _, last = term.rpartition(" ")
-    forms = [whole.removesuffix(end) + stem for end, stem in ENDINGS if whole.endswith(end)]
+    forms = [whole.removesuffix(end) + ENDINGS[end] for end in ENDINGS if whole.endswith(end)]
     if last in _table()["singulars"]:
         forms.insert(0, spelling(front + _table()["singulars"][last]))
     if last.endswith(("us", "is", "as")) and nouns.get(whole):  # "bus" and "gas" are no plurals
         return whole
-    known = [form for form in (*forms, whole) if form in nouns]
-    return next((form for form in known if nouns[form]), (known or forms or [whole])[0])
+    forms.append(whole)
+    return next((form for form in forms if form in nouns), forms[0])
 
 
 def is_noun(term: str) -> bool:
@@ -45,9 +48,9 @@ def is_noun(term: str) -> bool:
 
 
 @cache
-def senses(term: str) -> frozenset[int]:
-    """What a term can mean in a photo: nothing, if it is abstract or unknown."""
-    return frozenset(_table()["senses"].get(lemma(term), ()))
+def senses(term: str) -> tuple[int, ...]:
+    """What a term can mean in a photo, likeliest first: nothing, if it is abstract or unknown."""
+    return tuple(_table()["senses"].get(lemma(term), ()))
 
 
 @cache
