@@ -28,9 +28,12 @@ def random_batch(words=(5, 3, 8, 1), regions=(4, 1, 7, 3), choices=None, sizes=S
     options = None
     if choices:
         count, choice_span = sum(choices), Span.of("choices", choices)
+        lengths = torch.randint(1, 5, (count,))
         options = Choices(
             choice_span,
-            random_words(torch.randint(1, 5, (count,)).tolist(), sizes, "choice words"),
+            random_words(lengths.tolist(), sizes, "choice words"),
+            Span.of("choice words", [int(some.sum()) for some in lengths.split(list(choices))]),
+            torch.full((count,), -1),
             r[choice_span.owner] & (torch.rand(count, r.shape[1]) < 0.25),
             torch.randn(count, sizes.text),
         )

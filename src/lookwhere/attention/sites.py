@@ -1,6 +1,6 @@
 """Each call of attention names its site, where a guide may read or rewrite the logits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,14 +47,14 @@ class Guides(Guide):
 
 
 class Recorder(Guide):
-    """Keeps the logits of every site, or of the final poolings alone. Put it last."""
+    """Keeps the logits of every site, or of those that are wanted. Put it last."""
 
-    def __init__(self, only_pooling: bool = False) -> None:
-        self.only_pooling = only_pooling
+    def __init__(self, wanted: Callable[[Site], bool] = lambda site: True) -> None:
+        self.wanted = wanted
         self.logits: dict[Site, Tensor] = {}
 
     def touches(self, site: Site) -> bool:
-        return site.stage == "pooling" or not self.only_pooling
+        return self.wanted(site)
 
     def __call__(self, site: Site, logits: Tensor) -> Tensor:
         self.logits[site] = logits.detach()

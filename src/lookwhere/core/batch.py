@@ -64,6 +64,11 @@ class Span:
     def unpad(self, grid: Tensor) -> Tensor:
         return self.merge_heads(grid.unsqueeze(1))
 
+    def first(self, values: Tensor) -> Tensor:
+        """(tokens, size) to each sequence's first."""
+        lengths = self.real.sum(1)
+        return values[lengths.cumsum(0) - lengths]
+
     def mean(self, values: Tensor) -> Tensor:
         """(tokens, size) to each sequence's mean."""
         return self.pad(values).sum(1) / self.real.sum(1, keepdim=True)
@@ -103,6 +108,8 @@ class Words:
 class Choices:
     span: Span  # each question's choices, as its tokens
     words: Words  # each choice's words
+    tokens: Span  # the same words, by question
+    ids: Tensor  # (choices,) places among the model's answers; −1 for one that is not there
     links: Tensor  # (choices, regions) bool: the regions that a choice's words name
     texts: Tensor | None  # (choices, size) frozen text vectors
 

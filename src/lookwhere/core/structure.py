@@ -1,6 +1,10 @@
 """What a question says, and how its keywords link to a photo's regions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from lookwhere.core.records import WHOLE_PHOTO
 
 WORD_GROUPS = ("number", "adjective", "noun", "verb", "wh-pronoun", "wh-adverb", "other")
 
@@ -40,3 +44,18 @@ class Structure:
     def linked(self) -> list[int]:
         """The named regions that some keyword links."""
         return sorted({link.region for link in self.links} - {0})
+
+
+class NamedLink(NamedTuple):
+    word: str
+    region: str
+    score: float
+    measure: str
+
+
+def named_links(structure: Structure, names: Sequence[str]) -> list[NamedLink]:
+    keywords, regions = structure.parse.keywords, (WHOLE_PHOTO, *names)
+    return [
+        NamedLink(keywords[link.keyword].text, regions[link.region], link.score, link.measure)
+        for link in structure.links
+    ]

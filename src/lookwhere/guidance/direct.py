@@ -1,5 +1,6 @@
 """The direct strategy."""
 
+from collections.abc import Callable
 from math import cos
 from typing import Literal
 
@@ -30,7 +31,8 @@ class Direct(GraphGuide):
     ) -> None:
         super().__init__(graphs, early=early, pooling=pooling)
         self.kind = kind
-        self.losses: list[Tensor] = []
+        self._errors: list[Tensor] = []
+        self._pairs: list[Tensor] = []
 
     def __call__(self, site: Site, logits: Tensor) -> Tensor:
         links = self.links(site).to(logits.dtype).expand_as(logits)
@@ -39,9 +41,15 @@ class Direct(GraphGuide):
         else:  # KL from a certain link, or its certain absence, is the cross-entropy
             errors = F.binary_cross_entropy_with_logits(logits, links, reduction="none")
         real = self.real(site)
-        self.losses.append((errors.mean(1, keepdim=True).float() * real).sum() / real.sum())
+        self._errors.append((errors.mean(1, keepdim=True).float() * real).sum())
+        self._pairs.append(real.sum())
         return logits
 
-    def loss(self) -> Tensor:
-        """The mean over the sites met so far, each a mean over heads and real pairs."""
-        return torch.stack(self.losses).mean() if self.losses else torch.zeros(())
+    def loss(self, average: Callable[[Tensor], Tensor] = lambda counts: counts) -> Tensor:
+        """The mean over the sites met so far, each a mean over heads and real pairs.
+
+        Where processes share a batch, `average` gives a tensor's mean over them.
+        """
+        if not self._errors:
+            return torch.zeros(())
+        return (torch.stack(self._errors) / average(torch.stack(self._pairs).float())).mean()

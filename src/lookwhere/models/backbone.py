@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from lookwhere.attention.layer import Packed
-from lookwhere.attention.sites import Guide
+from lookwhere.attention.sites import Guide, Site
 from lookwhere.core.batch import Batch
 from lookwhere.core.settings import Settings
 
@@ -20,6 +20,7 @@ class Sizes:
     feature: int  # of a region's features
     text: int  # of a frozen text vector, if the batch has any
     answers: int  # 0 for a model that scores choices
+    shared: int = 0  # so many of a region's first features share a space with a text's last
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Backbone(nn.Module):
     region_width: int
     word_pieces: ClassVar[bool] = False  # reads BERT's pieces, between [CLS] and [SEP]
     reads_texts: ClassVar[bool] = False  # needs the batch's question and name vectors
+    reads_links: ClassVar[bool] = False  # takes the W2R graph as an input, when the batch has it
     reads_choices: ClassVar[bool] = False  # fills `Encoded.choices` when the batch has choices
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
@@ -43,6 +45,14 @@ class Backbone(nn.Module):
 
     def start(self, settings: Settings) -> None:
         """Load pretrained weights before training. A saved model needs none."""
+
+    def answer_head(self, sizes: Sizes) -> nn.Module | None:
+        """A head of its own for open answers, called with what `forward` gave and the batch."""
+        return None
+
+    def looks_at(self, site: Site) -> bool:
+        """The last site for which this holds tells where the model looked."""
+        return site.keys == "regions" and site.queries != "regions"
 
     def forward(self, batch: Batch, guide: Guide) -> Encoded:
         raise NotImplementedError

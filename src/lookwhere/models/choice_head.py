@@ -5,24 +5,66 @@ from math import inf
 import torch
 from torch import Tensor, nn
 
-from lookwhere.core.batch import Batch
+from lookwhere.attention.dropout import Dropout
+from lookwhere.core.batch import Batch, Choices
 from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Backbone, Encoded, Sizes
+from lookwhere.models.layers import Score
+
+
+def by_question(scores: Tensor, choices: Choices) -> Tensor:
+    """(choices, 1) to (batch, most choices), with −inf past a question's own."""
+    return choices.span.pad(scores).squeeze(-1).masked_fill(~choices.span.real, -inf)
+
+
+class ChoiceReader(nn.Module):
+    """A choice's vector, from its text and the final states of the regions that it names."""
+
+    def __init__(self, sizes: Sizes, backbone: Backbone, dropout: float) -> None:
+        super().__init__()
+        self.shared = sizes.shared
+        self.dropout = Dropout(dropout)
+        self.text = nn.Linear(sizes.text, backbone.summary_width)
+        self.named = nn.Linear(backbone.region_width, backbone.summary_width, bias=False)
+        self.likeness_weight = nn.Parameter(torch.ones(()))
+
+    def forward(self, encoded: Encoded, batch: Batch, choices: Choices) -> Tensor:
+        links = choices.links.float()
+        shares = choices.span.pad(links / links.sum(1, keepdim=True).clamp(min=1))
+        named = choices.span.unpad(shares @ batch.regions.pad(encoded.regions.values))
+        return torch.tanh(self.text(self.dropout(choices.texts)) + self.named(named))
+
+    def likeness(self, batch: Batch, choices: Choices) -> Tensor | float:
+        """(choices, 1): how well the frozen encoder finds that each choice describes the photo."""
+        if not self.shared or choices.texts is None:
+            return 0.0
+        photos = batch.regions.first(batch.features)[choices.span.owner, : self.shared]
+        products = photos * choices.texts[:, -self.shared :]
+        return self.likeness_weight * products.sum(1, keepdim=True) * self.shared**-0.5
 
 
 class ChoiceHead(nn.Module):
-    """The poster's scorer: W (tanh(W summary) ⊙ choice)."""
+    """The poster's scorer: W (tanh(W summary) ⊙ choice). Each choice is scored by itself."""
 
     def __init__(self, settings: Settings, sizes: Sizes, backbone: Backbone) -> None:
         super().__init__()
-        width = backbone.summary_width
-        self.joint = nn.Linear(width, width)
-        self.choice = nn.Linear(sizes.text, width)
-        self.score = nn.Linear(width, 1)
+        width, dropout = backbone.summary_width, settings.model.dropout
+
+        def norm(place: str) -> nn.Module:
+            wanted = settings.choices.batch_norm in (place, "both")
+            return nn.BatchNorm1d(width) if wanted else nn.Identity()
+
+        self.reader = None if backbone.reads_choices else ChoiceReader(sizes, backbone, dropout)
+        self.question = nn.Sequential(norm("question"), nn.Linear(width, width), nn.Tanh())
+        self.score = nn.Sequential(norm("joint"), Dropout(dropout), Score(width, 1))
 
     def forward(self, encoded: Encoded, batch: Batch) -> Tensor:
-        assert batch.choices is not None
-        span = batch.choices.span
-        joint = torch.tanh(self.joint(encoded.summary))[span.owner]
-        scores = self.score(joint * torch.tanh(self.choice(batch.choices.texts)))
-        return span.pad(scores).squeeze(-1).masked_fill(~span.real, -inf)
+        choices, summary = batch.choices, encoded.summary
+        assert choices is not None
+        if len(summary) != len(choices.span.owner):
+            summary = summary[choices.span.owner]
+        vectors = self.reader(encoded, batch, choices) if self.reader else encoded.choices
+        scores = self.score(self.question(summary) * vectors)
+        if self.reader:
+            scores = scores + self.reader.likeness(batch, choices)
+        return by_question(scores, choices)

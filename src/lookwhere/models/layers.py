@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from lookwhere.attention.dropout import Dropout
@@ -40,6 +41,14 @@ class WordLstm(nn.Module):
         # It reads left to right, so padding on the right changes no real output.
         states, _ = self.lstm(words.span.pad(self.dropout(self.embedding(words))))
         return self.dropout(words.span.unpad(states))
+
+
+class Score(nn.Linear):
+    """A last layer, in fp32: in bf16, close answers would tie."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        with torch.autocast(values.device.type, enabled=False):
+            return super().forward(values.float())
 
 
 def perceptron(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:

@@ -12,6 +12,7 @@ from lookwhere.core.batch import Batch
 from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Backbone, Encoded, Sizes
 from lookwhere.models.choice_head import ChoiceHead
+from lookwhere.models.layers import Score
 
 
 def backbone_class(name: str) -> type[Backbone]:
@@ -31,7 +32,7 @@ class VocabularyHead(nn.Module):
 
     def __init__(self, width: int, answers: int) -> None:
         super().__init__()
-        self.score = nn.Linear(width, answers)
+        self.score = Score(width, answers)
 
     def forward(self, encoded: Encoded, batch: Batch) -> Tensor:
         return self.score(encoded.summary)
@@ -47,12 +48,16 @@ class Network(nn.Module):
         self.register_buffer("feature_scale", torch.ones(sizes.feature))
         self.backbone = backbone_class(settings.backbone)(settings, sizes)
         self.head: nn.Module = (
-            VocabularyHead(self.backbone.summary_width, sizes.answers)
+            self.backbone.answer_head(sizes)
+            or VocabularyHead(self.backbone.summary_width, sizes.answers)
             if sizes.answers
             else ChoiceHead(settings, sizes, self.backbone)
         )
 
     def forward(self, batch: Batch, guide: Guide) -> Output:
-        batch = replace(batch, features=(batch.features - self.feature_mean) * self.feature_scale)
+        features = batch.features.float()
+        shown = features.abs().amax(1, keepdim=True) > 0  # a hidden region is zero, and stays so
+        features = (features - self.feature_mean).mul_(self.feature_scale).mul_(shown)
+        batch = replace(batch, features=features)
         encoded = self.backbone(batch, guide)
         return Output(self.head(encoded, batch).float(), encoded.regions)

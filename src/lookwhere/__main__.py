@@ -1,0 +1,3 @@
+from lookwhere.app.cli import main
+
+main()

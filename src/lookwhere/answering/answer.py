@@ -1,0 +1,109 @@
+"""An answer, with where the model looked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lookwhere.answering.scenes import Scene, SceneMaker
+from lookwhere.core.records import WHOLE_PHOTO, Query
+from lookwhere.core.settings import Settings
+from lookwhere.core.structure import NamedLink, named_links
+
+if TYPE_CHECKING:
+    from lookwhere.attention.sites import Site
+
+TOP = 5  # answers shown
+
+
+class Candidate(NamedTuple):
+    answer: str
+    confidence: float
+
+
+class SeenRegion(NamedTuple):
+    name: str
+    box: tuple[float, ...]  # x, y, width, height
+    weight: float
+    number: int  # among the photo's regions, as `Query.hidden` counts them
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    top: tuple[Candidate, ...]  # best first
+    calibrated: bool  # whether confidences were fitted to held-out questions
+    scene: Scene
+    weights: np.ndarray  # each kept region's share in the final pooling, or the nearest thing
+    used_links: bool  # whether the links took part in this answer
+    min_confidence: float = 0.0
+
+    @property
+    def answer(self) -> str | None:
+        """None where the model abstains."""
+        return self.top[0].answer if self.confidence >= self.min_confidence else None
+
+    @property
+    def confidence(self) -> float:
+        return self.top[0].confidence
+
+    @property
+    def regions(self) -> list[SeenRegion]:
+        """The whole photo, then each region that the model saw."""
+        scene = self.scene
+        boxes = map(tuple, scene.boxes.astype(float).round(2).tolist())
+        names = (WHOLE_PHOTO, *scene.names)
+        return list(map(SeenRegion, names, boxes, self.weights.tolist(), scene.kept))
+
+    @property
+    def keywords(self) -> list[str]:
+        return [keyword.text for keyword in self.scene.structure.parse.keywords]
+
+    @property
+    def links(self) -> list[NamedLink]:
+        """The links that the model used."""
+        return named_links(self.scene.structure, self.scene.names) if self.used_links else []
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "answer": self.answer,
+            "confidence": self.confidence,
+            "calibrated": self.calibrated,
+            "top": [candidate._asdict() for candidate in self.top],
+            "regions": [
+                {"name": region.name, "box": list(region.box), "weight": region.weight}
+                for region in self.regions
+            ],
+            "keywords": self.keywords,
+            "links": [link._asdict() for link in self.links],
+        }
+
+    def __repr__(self) -> str:
+        return f"Answer({self.answer!r}, confidence={self.confidence:.2f})"
+
+
+@dataclass(frozen=True)
+class AttentionMaps:
+    """One query's attention weights at every site."""
+
+    weights: dict["Site", np.ndarray]  # (heads, queries, keys)
+    labels: dict[str, tuple[str, ...]]  # each span's tokens
+    choices: dict[str, np.ndarray]  # each choice's weights over the kept regions, if it has choices
+
+
+class Answerer(ABC):
+    """Anything that answers: a model folder, or the pretrained model."""
+
+    settings: Settings
+    scenes: SceneMaker
+
+    @abstractmethod
+    def answer(self, queries: Sequence[Query]) -> list[Answer]: ...
+
+    @abstractmethod
+    def attention(self, query: Query) -> AttentionMaps: ...
+
+    def unknown(self, choices: Sequence[str]) -> list[str]:
+        """Those of the choices that this model cannot score."""
+        return []

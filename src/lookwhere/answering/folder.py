@@ -1,0 +1,78 @@
+"""The model folder: weights, and a JSON description of everything else."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors.torch import load_file, save_file
+
+from lookwhere.answering.vocabulary import Vocabulary
+from lookwhere.core.errors import LookwhereError
+from lookwhere.core.files import whole, write_text
+from lookwhere.core.settings import Settings
+from lookwhere.models.backbone import Sizes
+
+FORMAT = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "model.safetensors"
+METRICS = "metrics.jsonl"
+
+
+class Calibration(BaseModel):
+    """How scores become confidences. `questions` held-out ones fitted it; none, if 0."""
+
+    temperature: float = 1.0
+    questions: int = 0
+
+
+class Description(BaseModel):
+    format: int = FORMAT
+    settings: Settings  # with each frozen model's name pinned to a revision
+    sizes: Sizes
+    vocabulary: Vocabulary
+    calibration: Calibration = Calibration()
+    weights_sha256: str = ""
+
+
+def save(folder: Path, description: Description, weights: dict[str, torch.Tensor]) -> None:
+    """The description is written last: a folder that has one is complete."""
+    with whole(folder / WEIGHTS) as draft:
+        save_file(weights, draft)
+    described = description.model_copy(update={"weights_sha256": _sha256(folder / WEIGHTS)})
+    write_text(folder / DESCRIPTION, described.model_dump_json(indent=1))
+
+
+def load(folder: Path) -> tuple[Description, dict[str, torch.Tensor]]:
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        unfinished = (folder / "settings.toml").exists()
+        raise LookwhereError(
+            f"{folder}: its training did not finish. Run the same command with --resume."
+            if unfinished
+            else f"{folder} is no model folder: it has no {DESCRIPTION}. Give the folder that "
+            "`lookwhere train --out` wrote."
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > FORMAT:
+            raise LookwhereError(
+                f"{folder} has model format {fields['format']}, newer than this lookwhere's "
+                f"({FORMAT}). Upgrade lookwhere."
+            )
+        description = Description.model_validate(fields)
+    except (ValidationError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(path) from error
+    if not (folder / WEIGHTS).is_file() or _sha256(folder / WEIGHTS) != description.weights_sha256:
+        raise damaged(folder / WEIGHTS)
+    return description, load_file(folder / WEIGHTS)
+
+
+def damaged(path: Path) -> LookwhereError:
+    return LookwhereError(f"{path} is damaged or missing. Copy the folder again, or train again.")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,23 @@
+"""An answer that can draw itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lookwhere.answering.answer import Answer, Answerer
+from lookwhere.app.inputs import PathLike
+
+
+@dataclass(frozen=True, repr=False)
+class ShownAnswer(Answer):
+    model: Answerer = field(kw_only=True)
+
+    def explain(self, path: PathLike) -> None:
+        """Write where the model looked, as .html, .png, .svg or .pdf."""
+        from lookwhere.explain.explanation import explain, write_explanation
+
+        write_explanation(Path(path), explain(self.model, self))
+
+    def _repr_html_(self) -> str:
+        from lookwhere.explain.explanation import explain, fragment
+
+        return fragment(explain(self.model, self))

@@ -1,0 +1,163 @@
+"""The fast backbone: frozen encoders, and two looks at the regions that the question leads."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lookwhere.attention.dropout import Dropout
+from lookwhere.attention.layer import Packed, weigh
+from lookwhere.attention.sites import SUMMARY, Guide, Site
+from lookwhere.core.batch import Batch
+from lookwhere.core.settings import Settings
+from lookwhere.models.backbone import Backbone, Encoded, Sizes
+from lookwhere.models.choice_head import by_question
+from lookwhere.models.layers import Score, WordLstm, perceptron
+
+MOST_COUNTED = 12
+OWN_VECTORS = 200  # the commonest answers learn a vector of their own; the rest have only text
+GEOMETRY = 8
+
+
+def geometry(batch: Batch) -> Tensor:
+    """(regions, GEOMETRY): corners, size and shape, as shares of the photo."""
+    size = batch.photo_sizes[batch.regions.owner]
+    start, extent = batch.boxes[:, :2] / size, batch.boxes[:, 2:] / size
+    logs = extent.clamp(min=1e-3).log() / 2
+    return torch.cat([4 * start - 2, 4 * (start + extent) - 2, 2 * extent - 1, logs + 1], 1)
+
+
+def placement(batch: Batch, weights: Tensor) -> Tensor:
+    """(regions, 4): how each region lies to those that `weights` picks: overlaps, then offsets."""
+    boxes = batch.regions.pad(batch.boxes / batch.photo_sizes[batch.regions.owner].repeat(1, 2))
+    start, end, centre = boxes[..., :2], boxes[..., :2] + boxes[..., 2:], boxes[..., 2:] / 2
+    sides = torch.minimum(end[:, :, None], end[:, None]) - start[:, :, None].maximum(start[:, None])
+    shared, area = sides.clamp(min=0).prod(-1), boxes[..., 2:].prod(-1).clamp(min=1e-6)
+    inside, around = (shared / area[:, :, None]) @ weights.mT, (shared / area[:, None]) @ weights.mT
+    offset = start + centre - weights @ (start + centre)
+    return 2 * batch.regions.unpad(torch.cat([inside, around, offset], -1))
+
+
+@dataclass(frozen=True)
+class Looked(Encoded):
+    """What the looks saw, in the frozen encoders' own spaces."""
+
+    features: Tensor | None = None  # (batch, 2, size): the subject's and the whole photo's
+    names: Tensor | None = None  # (batch, size): the surroundings'
+
+
+class Focus(Backbone):
+    """The first look, at the final pooling's site, finds what the question is about. The second
+    takes in its surroundings, where the answer to "what is on the table?" lies.
+    """
+
+    reads_texts = reads_links = True
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        width, dropout = settings.model.width, settings.model.dropout
+        self.summary_width, self.region_width = 2 * width, width
+        self.split = sizes.shared or sizes.feature  # what follows it are a box's colours
+        self.dropout = Dropout(dropout)
+        self.read_words = WordLstm(sizes, width // 2, dropout)
+        self.read_question = nn.Linear(sizes.text + width // 2, width)
+        self.read_features = nn.Linear(sizes.feature, width)
+        self.read_names = nn.Linear(sizes.text, width)
+        self.read_facts = nn.Linear(GEOMETRY + 2 + width // 2, width)
+        self.read_placement = nn.Linear(4, width)
+        self.counts = nn.Embedding(MOST_COUNTED + 1, width)
+        self.find = perceptron(width, width // 2, 1, 0)
+        self.survey = perceptron(width, width // 2, 1, 0)
+        self.gates = nn.Linear(width, 4 * width)
+        self.fuse = nn.Sequential(
+            nn.Linear(5 * width, 2 * width), nn.GELU(), nn.LayerNorm(2 * width), Dropout(dropout)
+        )
+
+    def answer_head(self, sizes: Sizes) -> nn.Module:
+        return TextHead(self.summary_width, sizes)
+
+    def looks_at(self, site: Site) -> bool:
+        return (site.queries, site.keys) == (SUMMARY, "regions")
+
+    def forward(self, batch: Batch, guide: Guide) -> Looked:
+        assert batch.question_texts is not None and batch.name_texts is not None
+        span, words = batch.regions, batch.words.span
+        read = self.read_words(batch.words)
+        question = torch.cat([self.dropout(batch.question_texts), words.mean(read)], 1)
+        question = self.read_question(question)
+
+        # Each region is told the words that link it, and how like the question its name is.
+        w2r = batch.graphs.w2r
+        links = (
+            words.real[:, :, None] & span.real[:, None] & False if w2r is None else w2r
+        ).float()
+        linked = links.amax(1)
+        linking = span.unpad(links.mT @ words.pad(read) / links.sum(1).clamp(min=1)[..., None])
+        likeness = (batch.name_texts * batch.question_texts[span.owner]).mean(1, keepdim=True)
+        facts = [geometry(batch), 2 * span.unpad(linked[..., None]), 4 * likeness - 2, linking]
+        meaning = self.read_names(self.dropout(batch.name_texts))
+        meaning = meaning + self.read_facts(torch.cat(facts, 1))
+        appearance = self.read_features(self.dropout(batch.features))
+        regions = appearance + meaning
+
+        def look(site: Site, score: nn.Module, seen: Tensor) -> Tensor:
+            logits = span.pad(score(seen * (1 + question[span.owner]))).mT.unsqueeze(1)
+            return weigh(site, logits, span.real, guide).squeeze(1)  # (batch, 1, regions)
+
+        subject = look(Site(0, SUMMARY, "regions", "pooling"), self.find, meaning)
+        placed = regions + self.read_placement(placement(batch, subject.detach().float()))
+        around = look(Site(1, "surroundings", "regions", "pooling"), self.survey, placed)
+
+        # The first keyword that links anything is the one that "how many" counts.
+        counts = links[..., 1:].sum(2)
+        count = counts.gather(1, (counts > 0).byte().argmax(1, keepdim=True)).squeeze(1)
+        seen = [
+            (subject @ span.pad(regions)).squeeze(1),
+            (around @ span.pad(placed)).squeeze(1),
+            span.first(appearance),
+            self.counts(count.long().clamp(max=MOST_COUNTED)),
+        ]
+        gated = torch.cat(seen, 1) * 2 * self.gates(question).sigmoid()
+        features = (subject @ span.pad(batch.features)).squeeze(1), span.first(batch.features)
+        return Looked(
+            self.fuse(self.dropout(torch.cat([question, gated], 1))),
+            Packed(placed, span, guide),
+            features=torch.stack(features, 1),
+            names=(around @ span.pad(batch.name_texts)).squeeze(1),
+        )
+
+
+class TextHead(nn.Module):
+    """Scores an answer against its text vector, so it can score one that training never saw."""
+
+    texts: Tensor
+
+    def __init__(self, width: int, sizes: Sizes) -> None:
+        super().__init__()
+        self.shared = sizes.shared
+        self.register_buffer("texts", torch.zeros(sizes.answers, sizes.text))
+        self.own = Score(width, min(sizes.answers, OWN_VECTORS))
+        self.wanted = nn.Linear(width, sizes.text)
+        self.trust = nn.Linear(width, 3)  # in the subject's look, the photo's, and the names
+
+    def forward(self, encoded: Looked, batch: Batch) -> Tensor:
+        assert encoded.features is not None and encoded.names is not None
+        trust = F.softplus(self.trust(encoded.summary))
+        looks = (trust[:, :2, None] * encoded.features[..., : self.shared]).sum(1)
+        size = self.texts.shape[1]
+        wanted = self.wanted(encoded.summary) + 0.2 * trust[:, 2:] * encoded.names
+        wanted = (wanted + F.pad(looks, (size - self.shared, 0))) * size**-0.5
+        own = self.own(encoded.summary)
+        centre = self.texts.mean(0)
+
+        choices = batch.choices
+        if choices is None:
+            return wanted @ (self.texts - centre).T + F.pad(
+                own, (0, len(self.texts) - own.shape[1])
+            )
+        assert choices.texts is not None
+        owner, ids = choices.span.owner, choices.ids
+        texts = torch.where(ids[:, None] < 0, choices.texts, self.texts[ids]) - centre
+        learned = own[owner, ids.clamp(0, own.shape[1] - 1)] * ((ids >= 0) & (ids < own.shape[1]))
+        return by_question(((wanted[owner] * texts).sum(1) + learned)[:, None], choices)

@@ -1,0 +1,115 @@
+"""From a data set to examples and an untrained network."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lookwhere.answering.examples import Examples
+from lookwhere.answering.vocabulary import (
+    bert_tokenizer,
+    is_glove,
+    shares_text_space,
+    text_table,
+)
+from lookwhere.core import hub
+from lookwhere.core.errors import LookwhereError
+from lookwhere.core.records import Dataset, Question
+from lookwhere.core.settings import Settings
+from lookwhere.models.backbone import Sizes
+from lookwhere.models.focus import TextHead
+from lookwhere.models.layers import WordEmbedding
+from lookwhere.models.network import Network
+from lookwhere.structure.vectors import read_glove
+from lookwhere.training.recipes import changed, suitable_epochs
+from lookwhere.vision.features import COLOURS
+from lookwhere.vision.towers import repository
+
+SAMPLE = 4_000  # questions whose regions give the features' mean and spread
+
+
+def questions_of(dataset: Dataset, settings: Settings) -> tuple[list[Question], list[Question]]:
+    """Those to train on and to validate on."""
+    training, validation = (
+        [question for question in dataset.usable(split) if question.answer is not None]
+        for split in ("train", "val")
+    )
+    if settings.data.max_photos:
+        photos = set(list(dict.fromkeys(q.photo for q in training))[: settings.data.max_photos])
+        training = [question for question in training if question.photo in photos]
+    if not training:
+        raise LookwhereError(
+            f"{dataset.root} has no answered question in the train split. Mark some `train` in "
+            "the `split` column, or pass --resplit to have the photos split 3:1:1."
+        )
+    if all(question.choices for question in training):
+        validation = [question for question in validation if question.choices]
+    return training, validation
+
+
+def settled(settings: Settings, questions: int) -> Settings:
+    """The settings with nothing left open: the epochs counted, and each model's revision named."""
+    vision, words, vectors = settings.vision, settings.model.words, settings.links.vectors
+    encoder = vision.encoder if settings.data.features else hub.pinned(repository(vision.encoder))
+    return changed(
+        settings,
+        {
+            "training": {"epochs": settings.training.epochs or suitable_epochs(questions)},
+            "vision": {"encoder": encoder, "detector": hub.pinned(vision.detector)},
+            "model": {"words": words if is_glove(words) or "/" not in words else hub.pinned(words)},
+            "links": {"vectors": hub.pinned(vectors) if "/" in vectors else vectors},
+            "vlm": {"model": hub.pinned(settings.vlm.model)},
+        },
+    )
+
+
+def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
+    """A seeded network for examples whose first `training` rows are the training questions."""
+    settings, vocabulary = examples.settings, examples.vocabulary
+    words, word, glove = len(vocabulary.words) + 1, 0, None
+    if examples.backbone.word_pieces:
+        words = bert_tokenizer().get_vocab_size()
+    elif examples.word_vectors:
+        word = examples.word_vectors.size
+    else:
+        glove = torch.from_numpy(read_glove(Path(settings.model.words), vocabulary.words))
+        word = glove.shape[1]
+    feature = examples.region_features(0).shape[1]
+    shared = examples.texts and shares_text_space(settings) and settings.control != "names"
+    sizes = Sizes(
+        words=words,
+        word=word,
+        feature=feature,
+        text=examples.texts.size if examples.texts else 0,
+        answers=len(vocabulary.answers),
+        shared=feature - COLOURS * settings.vision.colours if shared else 0,
+    )
+
+    torch.manual_seed(settings.seed)
+    network = Network(settings, sizes)
+    network.backbone.start(settings)
+    for module in network.modules():
+        if isinstance(module, WordEmbedding) and glove is not None:
+            module.table.weight.data[1:] = glove
+        if isinstance(module, TextHead):
+            texts = text_table(vocabulary.answers, settings).of(vocabulary.answers)
+            module.texts.copy_(torch.from_numpy(texts))
+    if settings.model.standardise:
+        _standardise(network, examples, training)
+    return network, sizes
+
+
+def _standardise(network: Network, examples: Examples, training: int) -> None:
+    rows = range(0, training, training // SAMPLE + 1)
+    total, squares, count = torch.zeros(()), torch.zeros(()), 0
+    for some in np.array_split(rows, len(rows) // 64 + 1):
+        features = torch.from_numpy(np.concatenate([examples.region_features(r) for r in some]))
+        features = features.float()
+        total = total + features.sum(0).double()
+        squares = squares + features.square().sum(0).double()
+        count += len(features)
+    mean = total / count
+    variance = (squares / count - mean.square()).clamp(min=0)
+    # The floor keeps a feature that hardly varies in training from dominating a later photo.
+    network.feature_mean.copy_(mean)
+    network.feature_scale.copy_((variance + 0.01 * variance.median() + 1e-6).rsqrt())

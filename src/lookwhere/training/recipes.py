@@ -1,0 +1,160 @@
+"""Settings for a run: defaults, then the backbone's, a preset, a file and the command's flags."""
+
+import tomllib
+from collections.abc import Mapping
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from lookwhere.core.errors import LookwhereError, did_you_mean
+from lookwhere.core.settings import Settings
+
+Changes = Mapping[str, Any]
+
+DEFAULTS: dict[str, Changes] = {
+    "mcan": {"guidance": {"early": True}},
+    "mmnasnet": {"guidance": {"early": True}},
+    "lxmert": {"model": {"width": 256, "layers": 3, "heads": 4}},
+    "mfb": {"guides": [], "training": {"learning_rate": 7e-4}},
+    "triplet": {"guides": [], "training": {"learning_rate": 1e-3}},
+    "focus": {"model": {"width": 256, "heads": 4}, "training": {"learning_rate": 1e-3}},
+}
+DEFAULTS["vlm"] = DEFAULTS["focus"]
+
+FIRST_PAPER: Changes = {
+    "data": {"max_words": 24, "max_regions": 60, "drop_crowded": True, "min_answer_count": 5},
+    "links": {"threshold": 0.7, "vectors": "en_core_web_md", "wordnet": False, "literal": True},
+    "vision": {
+        "encoder": "wide_resnet101_2",
+        "pooling": "crops",
+        "colours": False,
+        "regions": "given",
+    },
+    "model": {"standardise": False},
+    "guidance": {"pooling": False, "beta": 1e5, "alpha": 20, "samples": 30, "sample_every": 20},
+    "training": {
+        "epochs": 13,
+        "batch_size": 64,
+        "learning_rate": 1e-4,
+        "schedule": "steps",
+        "loss": "bce",
+        "weight_decay": 0,
+        "clip": 0,
+    },
+}
+PAPER: dict[str, list[Changes]] = {
+    "mcan": [FIRST_PAPER],
+    "mmnasnet": [FIRST_PAPER, {"training": {"learning_rate": 1.2e-4, "clip": 1}}],
+    "mfb": [
+        FIRST_PAPER,
+        {
+            "training": {
+                "learning_rate": 7e-4,
+                "schedule": "halving",
+                "loss": "softmax",
+                "betas": [0.9, 0.99],
+            }
+        },
+    ],
+    "lxmert": [
+        FIRST_PAPER,
+        {
+            "model": {"width": 768, "layers": 9, "heads": 12},
+            "training": {
+                "epochs": 4,
+                "batch_size": 32,
+                "learning_rate": 5e-5,
+                "schedule": "linear",
+                "betas": [0.9, 0.999],
+                "weight_decay": 0.01,
+                "clip": 5 * 32,  # its authors clip the batch's mean loss at 5
+            },
+        },
+    ],
+    "triplet": [
+        {
+            "data": {"max_words": 26},
+            "vision": {"encoder": "resnet50.a1_in1k", "size": 448, "grid": 14, "colours": False},
+            "model": {"width": 4096, "dropout": 0, "standardise": False},
+            "choices": {"margin_on": "probabilities", "margin_weight": 0.2, "margin": 0.2},
+            "training": {
+                "batch_size": 6,
+                "learning_rate": 1e-4,
+                "schedule": "constant",
+                "betas": [0.9, 0.999],
+            },
+        }
+    ],
+}
+
+
+def merged(*layers: Changes) -> dict[str, Any]:
+    """Later layers win, setting by setting."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            both = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+            result[name] = {**result[name], **value} if both else value
+    return result
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LookwhereError(
+            f"{path} cannot be read as a TOML file of settings: {error}"
+        ) from error
+
+
+def resolve(*changes: Changes, preset: str | None = None) -> Settings:
+    given = merged(*changes)
+    backbone = _validated({"backbone": given.get("backbone", Settings().backbone)}).backbone
+    if preset not in (None, "paper"):
+        raise LookwhereError(f"There is no preset {preset!r}. The one preset is 'paper'.")
+    if preset and "backbone" not in given:
+        return resolve({"backbone": "mcan"}, given, preset=preset)
+    if preset and backbone not in PAPER:
+        raise LookwhereError(f"{backbone} is in neither paper: those have {', '.join(PAPER)}.")
+    defaults = [DEFAULTS[backbone], *(PAPER[backbone] if preset else [])]
+    if backbone == "triplet" and not given.get("guides"):  # a grid's cells have no names to link
+        defaults.append({"vision": {"regions": "grid"}})
+    settings = _validated(merged(*defaults, given))
+
+    if backbone == "mfb" and {"mask", "direct"} & set(settings.guides):
+        raise LookwhereError(
+            "mfb has no dot-product attention for mask or direct to guide. Use --guide indirect "
+            "or none, or another backbone."
+        )
+    if settings.model.width % settings.model.heads:
+        raise LookwhereError("model.width must be a multiple of model.heads.")
+    return settings
+
+
+def changed(settings: Settings, *changes: Changes) -> Settings:
+    return _validated(merged(settings.model_dump(), *changes))
+
+
+def _validated(fields: Changes) -> Settings:
+    try:
+        return Settings.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        path = [part for part in fault["loc"] if isinstance(part, str)]
+        if fault["type"] != "extra_forbidden":
+            message = f"{'.'.join(path)} cannot be {fault['input']!r}: {fault['msg']}."
+            raise LookwhereError(message.replace(": Input should", ": it should")) from None
+        known = [
+            name if not isinstance(section, BaseModel) else f"{name}.{inner}"
+            for name, section in Settings()
+            for inner in (type(section).model_fields if isinstance(section, BaseModel) else [""])
+        ]
+        name = ".".join(path)
+        raise LookwhereError(f"There is no setting {name!r}.{did_you_mean(name, known)}") from None
+
+
+def suitable_epochs(questions: int) -> int:
+    """Small data needs more passes: about 15 over 600 questions, and 5 over 13,000 or more."""
+    return min(max(ceil(150 / questions**0.36), 5), 40)

@@ -1,0 +1,144 @@
+"""One training run, from a data set to a model folder."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+
+from lookwhere.answering import folder
+from lookwhere.answering.answer import Answerer
+from lookwhere.answering.examples import Examples
+from lookwhere.answering.metrics import credit, credits, most_frequent, percent
+from lookwhere.answering.scenes import SceneMaker
+from lookwhere.answering.trained import TrainedModel, scored
+from lookwhere.answering.vocabulary import Vocabulary
+from lookwhere.core.cache import digest
+from lookwhere.core.console import log
+from lookwhere.core.errors import LookwhereError
+from lookwhere.core.records import Dataset, Question
+from lookwhere.core.settings import Settings
+from lookwhere.training import calibration, run_folder, vlm
+from lookwhere.training.loop import CHECKPOINT, Trainer
+from lookwhere.training.preparation import new_network, questions_of, settled
+from lookwhere.training.targets import Teacher
+from lookwhere.vision.features import Encoder
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Answerer
+    history: list[dict[str, Any]]  # epoch, loss, val_accuracy, rate
+    best_epoch: int
+    accuracy: float | None  # on val, in percent
+    baseline: float | None  # of training's most frequent answer, on val
+    linked: float  # percent of training questions that link a named region
+    in_main_process: bool
+
+    def __str__(self) -> str:
+        kept = f"Kept epoch {self.best_epoch} of {len(self.history)}."
+        linked = f"{self.linked:.0f}% of training questions had a link."
+        if self.accuracy is None:
+            return f"{kept} With no val split there is no accuracy to show. {linked}"
+        return (
+            f"{kept} Accuracy on val: {self.accuracy:.1f}% "
+            f"(the most frequent answer: {self.baseline:.1f}%). {linked}"
+        )
+
+
+def train(
+    dataset: Dataset, settings: Settings, out: Path | None = None, overwrite: bool = False
+) -> Run:
+    """Train in `out`, going on from its checkpoint if it has one; without `out`, in memory."""
+    # Some backbones have layers that the answer does not depend on.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
+    accelerator = Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[sharing])
+    training, validation = questions_of(dataset, settings)
+    settings = settled(settings, len(training))
+    if min(len(training), settings.training.batch_size // 2 + 1) < accelerator.num_processes:
+        raise LookwhereError("A batch is too small to share among the processes. Raise its size.")
+    _warn_of_splits(dataset, validation)
+    if settings.backbone == "vlm":
+        vlm.announce(dataset, settings, training, validation)
+
+    vocabulary, maker = Vocabulary.of(training), SceneMaker(settings)
+    encoder = Encoder(settings.vision)
+    queries = [dataset.query(question) for question in training]
+    if vocabulary.answers:
+        queries = [replace(query, choices=()) if query.choices else query for query in queries]
+    queries += map(dataset.query, validation)
+    if accelerator.num_processes > 1:  # each fills the shared cache for its share of the photos
+        share = set(
+            list(dataset.photos.values())[accelerator.process_index :: accelerator.num_processes]
+        )
+        Examples(maker.make([q for q in queries if q.photo in share]), maker, encoder, vocabulary)
+        accelerator.wait_for_everyone()
+    examples = Examples(maker.make(queries), maker, encoder, vocabulary)
+
+    network, sizes = new_network(examples, len(training))
+    if out and accelerator.is_main_process:  # only now, when no mistake in the input can stop it
+        run_folder.begin(out, settings, overwrite)
+    accelerator.wait_for_everyone()
+    teacher = Teacher(training, examples, maker.linker)
+    data = _fingerprint(dataset, [*training, *validation])
+    trainer = Trainer(accelerator, network, teacher, validation, out, data)
+    trainer.fit()
+
+    description = folder.Description(
+        settings=settings,
+        sizes=sizes,
+        vocabulary=vocabulary,
+        calibration=_calibrate(trainer),
+    )
+    history, best = trainer.progress.history, trainer.progress.best_epoch
+    weights, accuracy = network.state_dict(), history[best - 1]["val_accuracy"]
+    model: Answerer = (trained := TrainedModel(description, network, maker))
+    if accelerator.is_main_process:
+        if settings.backbone == "vlm":
+            model, accuracy = vlm.finish(trained, dataset, training, validation, out)
+        if out:
+            maker.linker.save(out)
+            folder.save(out, description, weights)
+            shutil.rmtree(out / CHECKPOINT.parent, ignore_errors=True)
+
+    baseline = credits(most_frequent(training, validation), validation)
+    return Run(
+        model,
+        history,
+        best,
+        accuracy,
+        baseline=percent(baseline) if validation else None,
+        linked=percent([bool(s.structure.linked) for s in examples.scenes[: len(training)]]),
+        in_main_process=accelerator.is_main_process,
+    )
+
+
+def _calibrate(trainer: Trainer) -> folder.Calibration:
+    first, validation = len(trainer.teacher.questions), trainer.validation
+    if len(validation) < calibration.FEWEST:
+        return folder.Calibration()
+    rows = range(first, first + len(validation), len(validation) // calibration.MOST + 1)
+    held_out = list(scored(trainer.network, trainer.examples, rows))
+    earned = [credit(one.best, validation[one.row - first]) for one in held_out]
+    temperature = calibration.fit_temperature([one.scores for one in held_out], earned)
+    return folder.Calibration(temperature=temperature, questions=len(rows))
+
+
+def _warn_of_splits(dataset: Dataset, validation: Sequence[Question]) -> None:
+    if not validation:
+        log.warning("No val split: the last epoch is kept, and confidences are not calibrated.")
+    elif len(validation) < calibration.FEWEST:
+        log.warning(f"val has only {len(validation)} questions: confidences are not calibrated.")
+    if not dataset.split("test"):
+        log.warning("No test split: there will be no unbiased measure of this model's accuracy.")
+
+
+def _fingerprint(dataset: Dataset, questions: Sequence[Question]) -> str:
+    photos = [dataset.photos[name] for name in dict.fromkeys(q.photo for q in questions)]
+    return digest(
+        [digest(photo.digest, photo.regions.names, photo.regions.boxes) for photo in photos],
+        [(q.photo, q.text, q.answer, q.answers, q.choices, q.split) for q in questions],
+    )

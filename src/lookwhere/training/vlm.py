@@ -1,0 +1,3 @@
+def announce(dataset, settings, training, validation): ...
+def finish(focus, dataset, training, validation, out):
+    raise NotImplementedError
