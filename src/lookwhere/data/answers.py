@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -29,6 +30,14 @@ def normalise(answer: str) -> str:
     while len(words) > 1 and words[0] in ARTICLES:
         del words[0]
     return " ".join([DIGITS.get(words[0], words[0]), *words[1:]])
+
+
+def commonest(answers: Sequence[str]) -> str:
+    """The answer that most people gave, as the first of them wrote it; nothing if none did."""
+    if not answers:
+        return ""
+    votes = Counter(map(normalise, answers))
+    return max(answers, key=lambda answer: votes[normalise(answer)])
 
 
 def vqa_accuracy(prediction: str, answers: Sequence[str]) -> float:

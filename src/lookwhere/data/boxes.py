@@ -16,6 +16,7 @@ from lookwhere.data.problems import Fault, Problems
 
 Size = tuple[float, float]  # width, height
 UNNAMED = "object"
+SAME_THING = 0.5  # the overlap from which two boxes are taken to show one thing
 SLACK = 1.5  # pixels past an edge that rounding explains
 
 EMPTY = Fault(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from lookwhere.data.boxes import Boxes
 
@@ -22,7 +23,13 @@ class Entry:
     type: str = ""
     split: str = ""
     group: str = ""
-    relevant: tuple[int, ...] = ()  # places in its photo's `Marks`
+    relevant: tuple[int, ...] = ()  # places in its photo's `Marks`; once those are fitted, regions
+
+    @classmethod
+    def official(cls, file: str, key: object, photo: object, record: dict, split: str = "") -> Self:
+        """The official data sets all call a record's question and answer just that."""
+        text, answer = (str(record.get(part) or "").strip() for part in ("question", "answer"))
+        return cls(file, None, str(key), str(photo), text, answer, split=split)
 
     @property
     def where(self) -> str:
@@ -31,6 +38,7 @@ class Entry:
 
 @dataclass
 class Contents:
+    layout: str
     entries: Iterable[Entry]
     files: dict[str, Path]  # photos by name
     boxes: Boxes = field(default_factory=Boxes)

@@ -87,7 +87,7 @@ def verified(files: Mapping[str, Path], problems: Problems) -> dict[str, Photo]:
         except Exception as error:
             return _cause(error)
 
-    keys = {name: _stamp(path) for name, path in files.items()}
+    keys = {name: stamp(path) for name, path in files.items()}
     store = Store("photos", version=1)
     facts = store.get(keys.values())
     new = [name for name, key in keys.items() if key not in facts]
@@ -112,7 +112,7 @@ def verified(files: Mapping[str, Path], problems: Problems) -> dict[str, Photo]:
     return photos
 
 
-def _stamp(path: Path) -> str:
+def stamp(path: Path) -> str:
     """Changes whenever the file does: a copy can forge the modification time, but not ctime."""
     try:
         stat = path.stat()

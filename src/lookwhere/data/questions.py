@@ -30,7 +30,7 @@ SUBSETS = {
 }
 ENGLISH = re.compile(
     r"\b(?:wh(?:at|ich|o|ose|ere|en|y)s?|how|the|is|are|were|do|does|did|has|have|can|could|would|"
-    r"should|this|that|these|those|there|it|of|to|and|or|any|with|for|many|colou?r)\b",
+    r"should|will|he|she|they|this|that|these|those|there|it|of|to|and|or|any|with|for|many|colou?r)\b",
     re.IGNORECASE,
 )
 

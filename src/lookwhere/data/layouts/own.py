@@ -1,6 +1,5 @@
 """lookwhere's own layout: images/, a table of questions and, if there are any, boxes."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from lookwhere.core.errors import LookwhereError, did_you_mean
 from lookwhere.core.records import SPLITS
 from lookwhere.core.settings import DataSettings
 from lookwhere.data import regions
-from lookwhere.data.answers import normalise
+from lookwhere.data.answers import commonest
 from lookwhere.data.entries import Contents, Entry
 from lookwhere.data.finder import Finder, child, photo_files
 from lookwhere.data.problems import Fault, Problems
@@ -53,6 +52,7 @@ def contents(folder: Path, settings: DataSettings, answers: bool, problems: Prob
         return did_you_mean(photo[:200], find.names[:20_000])
 
     return Contents(
+        NAME,
         _entries(table, find, settings.resplit, answers),
         {name: images / name for name in find.names},
         regions.beside(folder, find, settings.columns, problems),
@@ -80,7 +80,7 @@ def _entries(table: Table, find: Finder, resplit: bool, answers: bool) -> Iterat
                 row_id + suffix,
                 find(row.get("image", "")),
                 cells.get("question", ""),
-                cells.get("answer") or _commonest(people),
+                cells.get("answer") or commonest(people),
                 people,
                 listed(cells["choices"]) if "choices" in cells else (),
                 cells.get("type", ""),
@@ -112,10 +112,3 @@ def _questions(row: Row, asked: dict[str, str], answers: bool) -> list[tuple[str
         for place, (name, text) in enumerate(asked.items(), 1)
         if name in row or not answers
     ]
-
-
-def _commonest(people: tuple[str, ...]) -> str | None:
-    if not people:
-        return None
-    votes = Counter(map(normalise, people))
-    return max(people, key=lambda answer: votes[normalise(answer)])

@@ -1,0 +1,72 @@
+"""VQA v1 and v2, open-ended or multiple choice, with COCO's boxes."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lookwhere.core.errors import LookwhereError
+from lookwhere.core.settings import DataSettings
+from lookwhere.data import exports, jsonfiles
+from lookwhere.data.answers import commonest
+from lookwhere.data.boxes import Boxes
+from lookwhere.data.entries import Contents, Entry
+from lookwhere.data.layouts.official import json_files, photos_by_id, splits_of
+from lookwhere.data.problems import Problems, reading
+
+SUBTYPE = re.compile(rb'"data_subtype"\s*:\s*"([\w-]+)"')
+
+Truth = tuple[str, tuple[str, ...], str]  # the answer, everyone's answers, the answer's type
+
+
+def matches(folder: Path) -> bool:
+    return bool(_question_files(folder))
+
+
+def _question_files(folder: Path) -> list[Path]:
+    """The multiple-choice files repeat the open-ended ones, so only one kind is read."""
+    named = json_files(folder, ".*questions")
+    paths = [path for path in named if b'"question_id"' in exports.ends(path)]
+    return [path for path in paths if not path.name.startswith("MultipleChoice")] or paths
+
+
+def contents(folder: Path, settings: DataSettings, answers: bool, problems: Problems) -> Contents:
+    boxes = Boxes("COCO instances")
+    for path in json_files(folder, "instances.*"):
+        exports.add_coco(path, boxes, lambda image: str(image["id"]))
+    return Contents("VQA", _entries(folder, answers), photos_by_id(folder), boxes)
+
+
+def _entries(folder: Path, answers: bool) -> Iterator[Entry]:
+    truths: dict[str, Truth] = {}
+    for path in json_files(folder, ".*annotations"):
+        truths.update(_truths(path))
+    if answers and not truths:
+        raise LookwhereError(f"{folder} has VQA's questions but no answers. Add its annotations.")
+    paths = _question_files(folder)
+    for path, split in zip(paths, splits_of([_subtype(path) for path in paths]), strict=True):
+        file = path.name
+        with reading(path, "VQA's questions"):
+            for record in jsonfiles.items(path, "questions"):
+                key = str(record["question_id"])
+                entry = Entry.official(file, key, record["image_id"], record, split)
+                entry.choices = tuple(sorted(map(str, record.get("multiple_choices", ()))))
+                if key in truths:
+                    entry.answer, entry.answers, entry.type = truths[key]
+                elif answers and split == "test":  # only the server has these answers
+                    continue
+                yield entry
+
+
+def _subtype(path: Path) -> str:
+    stated = SUBTYPE.search(exports.ends(path))
+    return stated[1].decode() if stated else path.name
+
+
+def _truths(path: Path) -> Iterator[tuple[str, Truth]]:
+    with reading(path, "VQA's annotations"):
+        for record in jsonfiles.items(path, "annotations"):
+            people = tuple(sys.intern(person["answer"]) for person in record["answers"])
+            answer = sys.intern(record.get("multiple_choice_answer") or commonest(people))
+            kind = sys.intern(record.get("answer_type", ""))
+            yield str(record["question_id"]), (answer, people, kind)
