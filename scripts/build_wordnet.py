@@ -26,16 +26,15 @@ RIVAL = 0.3  # a sense of a second category needs this much of the first one's u
 MEANS = """
     plant 2, bike 2 1, boy 1, girl 2, man 1, guy 1, mouse 1 4, bat 1 5, glass 1 2, hot_dog 2,
     fruit 1, food 1 2, cake 3, monitor 4 5, screen 3, toilet 2, pot 1 4, plate 4, bowl 1 3,
-    appliance 2, trunk 1 2 5, bag 1 4 6, drink 3, flower 1 2, television 3, tv 2, board 3,
-    sign 4, light 2, dish 1 2, pitcher 1 2, tank 1 2, water 1 2, chicken 1 2, fish 1 2, cab 3,
-    player 1, train 1, head 1, hand 1, racket 4, fan 1 3, calf 1, lamb 1 5, turkey 1 4,
-    human 1, earth 2, ground 1 7, field 1, stone 1, rock 1, bun 1, nut 1, pepper 3 4, van 5,
-    sheet 3, counter 1, cabinet 1, shade 3, seat 3 4, sub 1, toast 1, jet 1,
-    batter 1, catcher 1, mug 4, pool 1, stand 4, pen 1, fly 1, seal 9, crane 4 5, rug 1,
-    hydrant 2, speaker 2, painting 1, picture 1, umpire 1, skater 1, cook 1, rider 1, planter 3,
-    lock 1,
-    palm 3 1, lime 6, soda 2, tiger 2, turtle 2, tram 3, washer 3, egg 2, hammer 2, ring 8,
-    bracelet 2, skirt 2, glove 2, instrument 1 6, chocolate 2, poster, controller, mark, letter, word, number, spot, stripe
+    appliance 2, trunk 1 2 5, bag 1 4 6, drink 3, flower 1 2, television 3, tv 2, board 3, sign 4,
+    light 2, dish 1 2, pitcher 1 2, tank 1 2, water 1 2, chicken 1 2, fish 1 2, cab 3, player 1,
+    train 1, head 1, hand 1, racket 4, fan 1 3, calf 1, lamb 1 5, turkey 1 4, human 1, earth 2,
+    ground 1 7, field 1, stone 1, rock 1, bun 1, nut 1, pepper 3 4, van 5, sheet 3, counter 1,
+    cabinet 1, shade 3, seat 3 4, sub 1, toast 1, jet 1, batter 1, catcher 1, mug 4, pool 1,
+    stand 4, pen 1, fly 1, seal 9, crane 4 5, rug 1, hydrant 2, speaker 2, painting 1, picture 1,
+    umpire 1, skater 1, cook 1, rider 1, planter 3, lock 1, palm 3 1, lime 6, soda 2, tiger 2,
+    turtle 2, tram 3, washer 3, egg 2, hammer 2, ring 8, bracelet 2, skirt 2, glove 2,
+    instrument 1 6, chocolate 2, poster, controller, mark, letter, word, number, spot, stripe
 """
 # A word that WordNet lacks or reads otherwise = the word that it means.
 SAME = """
@@ -67,19 +66,19 @@ KINDS = """
     snowboarder<person, skateboarder<person, wetsuit<clothing, man<male, woman<female,
     dining_table<table, hot_dog<food, train_car<train, logo<mark, letter<mark, word<mark,
     number<mark, symbol<mark, graffiti<mark, writing<mark, stripe<mark, spot<mark, poster<sign,
-    dvd_player<device, cd_player<device, controller<device, cable<wire,
-    driver<person, store<building, tower<building, shorts<clothing, shoe<clothing, fruit<food,
-    slipper<shoe, blender<appliance, bookshelf<furniture,
-    rose<flower, tulip<flower, lily<flower, daffodil<flower, cat<pet, dog<pet, juice<beverage,
-    racket<equipment, ski<equipment, surfboard<equipment, corn<vegetable, mushroom<vegetable,
-    rider<person, headlight<light, lamp<light, street_sign<road_sign, stop_sign<road_sign
+    dvd_player<device, cd_player<device, controller<device, cable<wire, driver<person,
+    store<building, tower<building, shorts<clothing, shoe<clothing, fruit<food, slipper<shoe,
+    blender<appliance, bookshelf<furniture, rose<flower, tulip<flower, lily<flower,
+    daffodil<flower, cat<pet, dog<pet, juice<beverage, racket<equipment, ski<equipment,
+    surfboard<equipment, corn<vegetable, mushroom<vegetable, rider<person, headlight<light,
+    lamp<light, street_sign<road_sign, stop_sign<road_sign
 """
 # True in WordNet, but not what anyone means.
 NOT_KINDS = """
     wheeled_vehicle<container, beverage<food, counter<table, skateboard<wheeled_vehicle,
-    spoon<container, water<food, shorts<trouser, bathtub<vessel,
-    friedcake<cake, cookie<cake, pancake<cake, toilet_seat<seat, saddle<seat, sled<vehicle,
-    grass<herb, hot_dog<sandwich, vase<jar, tire<ring, pocket<bag
+    spoon<container, water<food, shorts<trouser, bathtub<vessel, friedcake<cake, cookie<cake,
+    pancake<cake, toilet_seat<seat, saddle<seat, sled<vehicle, grass<herb, hot_dog<sandwich,
+    vase<jar, tire<ring, pocket<bag
 """
 # So wide that being a kind of one says nothing.
 VAGUE = """

@@ -17,6 +17,7 @@ from lookwhere.structure.words import (
 )
 
 GRAMMAR = AUXILIARIES - {"can"} | DETERMINERS | JOINING | QUESTION_WORDS
+NEVER_NOUNS = GRAMMAR | DESCRIBING
 ARTICLES = DETERMINERS - {"this", "that", "these", "those", "'s"}
 QUANTIFIERS = frozenset({"many", "much", "other", "same", "different", "more", "most", "main"})
 
@@ -54,7 +55,7 @@ def mend_groups(words: list[Word]) -> None:
         elif word.group == "noun":
             if is_action(word.text) and place and words[place - 1].group == "noun":
                 word.group = "verb"  # "is the puppy chewing?"
-        elif word.text not in GRAMMAR | DESCRIBING and word.group != "number":
+        elif word.text not in NEVER_NOUNS and word.group != "number":
             ends = not modifies or (word.group == "verb" and not word.text.endswith(("ing", "ed")))
             if (named or before == "many") and ends and wordnet.senses(word.text):
                 word.group = "noun"  # "where is the remote?"
@@ -66,12 +67,13 @@ def _mend_last(words: list[Word]) -> None:
     if len(words) < 4 or words[-2].group != "noun":
         return
     last, verbs = words[-1], [word.text for word in words[:-1] if word.group == "verb"]
-    if verbs in (["do"], ["does"], ["did"]) and words[-2].text not in FRAMING:
-        if last.group == "noun" and not is_compound([words[-2].text, last.text]):
-            last.group = "verb"  # "what does the clock display?"
-    elif verbs in (["is"], ["are"]) and last.group == "verb" and not last.text.endswith("ing"):
-        if wordnet.senses(last.text) and last.text not in ("left", "set", "cut"):
-            last.group = "noun"  # "what is on the animals head?"
+    awaited = verbs in (["do"], ["does"], ["did"]) and words[-2].text not in FRAMING
+    if awaited and last.group == "noun" and not is_compound([words[-2].text, last.text]):
+        last.group = "verb"  # "what does the clock display?"
+    participle = last.text.endswith("ing") or last.text in ("left", "set", "cut")
+    spare = verbs in (["is"], ["are"]) and last.group == "verb" and not participle
+    if spare and wordnet.senses(last.text):
+        last.group = "noun"  # "what is on the animals head?"
 
 
 def _frames(words: list[Word], place: int) -> bool:
@@ -79,11 +81,11 @@ def _frames(words: list[Word], place: int) -> bool:
     text, before, after = (_text(words, place + step) for step in (0, -1, 1))
     if text in PHOTO:
         # "The picture on the wall" hangs there; "in the picture" is the photo itself.
-        inside = before == "this" or {before, _text(words, place - 2)} & {"in", "of"}
+        inside = before == "this" or not {before, _text(words, place - 2)}.isdisjoint(("in", "of"))
         placed = after in JOINING - {"of", "in", "from", "at"} or after in ("hanging", "hung")
         hung = placed or before in ("a", "framed") or (text == "frame" and not inside)
         inside = inside and not (placed and "wall" in (later.text for later in words[place:]))
-        return bool(inside) or not hung or text in ("scene", "shot", "view")
+        return inside or not hung or text in ("scene", "shot", "view")
     if text in ("top", "back") and before in DETERMINERS - {"the"}:
         return False  # "her top", "the horse's back"
     counts = after == "of" and text in ("number", "couple", "shade", "model", "set", "piece")

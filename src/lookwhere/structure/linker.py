@@ -1,9 +1,11 @@
 """Questions and their regions' names, to links and graphs."""
 
+import gc
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +28,17 @@ REMEMBERED = 5_000_000  # pairs; captions seldom repeat, and would fill the memo
 
 Names = tuple[str, ...]
 WordMap = dict[str, tuple[str, ...]]
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Parses and links live on, so searching them for garbage again and again only takes time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Linker:
@@ -53,6 +66,7 @@ class Linker:
             with whole(folder / CONCEPTNET_FILE) as draft:
                 shutil.copyfile(self._edges, draft)
 
+    @_seldom_collecting()
     def link(self, texts: Sequence[str], names: Sequence[Names]) -> list[Structure]:
         """Each question's W2R links and R2R pairs, given the names of its photo's regions."""
         questions = list(zip(parse(texts), names, strict=True))

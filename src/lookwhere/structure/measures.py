@@ -102,15 +102,21 @@ class Measures:
             yield MAPPED
         if wordnet.lemma(asked.term) != wordnet.lemma(named.term):
             yield from self._knowledge(asked.term, named.term)
+        # ConceptNet knows compounds that the table lacks.
+        if (asked.modifiers or named.modifiers) and asked.lemma != named.lemma:
+            yield from self._conceptnet(asked.lemma, named.lemma)
 
     def _maps(self, word: str, name: str) -> bool:
         return (wordnet.lemma(word), wordnet.lemma(" ".join(split(name)))) in self.mapped
 
-    def _knowledge(self, term: str, name: str) -> Iterator[Match]:
+    def _conceptnet(self, term: str, name: str) -> Iterator[Match]:
         if self.neighbours:
             for one in {wordnet.spelling(term), wordnet.lemma(term)}:
                 for other in {wordnet.spelling(name), wordnet.lemma(name)}:
                     yield Match(round(self.neighbours(one).get(other, 0.0), 3), "knowledge")
+
+    def _knowledge(self, term: str, name: str) -> Iterator[Match]:
+        yield from self._conceptnet(term, name)
         if not self.settings.wordnet:
             return
         if shared := set(wordnet.senses(term)) & set(wordnet.senses(name)):

@@ -12,7 +12,7 @@ LONGEST = 3  # words in a compound
 
 
 class Phrase(NamedTuple):
-    """ "Red toy fire truck" has the modifier "toy", the term "fire truck" and the head "truck"."""
+    """In "red toy fire truck", the modifier is "toy", the term "fire truck", the head "truck"."""
 
     modifiers: tuple[str, ...]
     term: str
@@ -48,6 +48,8 @@ def _phrase(words: list[str]) -> Phrase:
 def phrases(text: str) -> tuple[Phrase, ...]:
     """The things that a text names, the main one first."""
     words = split(text)
+    if len(words) > 1 and words[-1].isdigit() and wordnet.senses(words[-2]):
+        words.pop()  # "person_2"
     runs: list[list[str]] = [[]]
     for place, word in enumerate(words):
         verb = runs[-1] and is_action(word) and not is_compound(words[place - 1 : place + 1])

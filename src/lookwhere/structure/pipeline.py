@@ -59,4 +59,4 @@ def pipeline() -> Any:
 
     import spacy
 
-    return spacy.load(folder, exclude=["ner", "senter", "lemmatizer"])
+    return spacy.load(folder, exclude=["ner", "senter", "attribute_ruler", "lemmatizer"])

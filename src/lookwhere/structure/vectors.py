@@ -1,10 +1,7 @@
 """Unit vectors for words and texts, and GloVe's from a file."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +10,6 @@ from lookwhere.core.cache import ArrayStore
 from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.structure import pipeline
-
-BATCH = 256
-MAX_TOKENS = 128
 
 
 def embed(texts: Sequence[str], model: str) -> np.ndarray:
@@ -41,39 +35,10 @@ def _from_spacy(texts: list[str]) -> np.ndarray:
     return np.stack([pipeline.pipeline().make_doc(text).vector for text in texts])
 
 
-@cache
-def _encoder(model: str) -> tuple[Any, Any]:
-    folder = hub.fetch(model)
-
-    import torch
-    from transformers import AutoModel, AutoTokenizer, logging
-
-    logging.disable_progress_bar()
-    # Loading may draw random numbers; a seeded run must not depend on whether its cache was warm.
-    with torch.random.fork_rng(devices=[]):
-        encoder = AutoModel.from_pretrained(folder, dtype=torch.float32)
-    return AutoTokenizer.from_pretrained(folder), encoder.eval()
-
-
 def _from_encoder(texts: list[str], model: str) -> np.ndarray:
-    import torch
+    from lookwhere.structure.encoder import mean_states
 
-    from lookwhere.core.runtime import device
-
-    tokenizer, encoder = _encoder(model)
-    encoder.to(device())
-    tokens = tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]
-    by_length = defaultdict(list)  # so that nothing is padded
-    for row, ids in enumerate(tokens):
-        by_length[len(ids)].append(row)
-    vectors = np.empty((len(texts), encoder.config.hidden_size), np.float32)
-    with torch.inference_mode(), torch.autocast(device().type, enabled=False):
-        for rows in by_length.values():
-            for start in range(0, len(rows), BATCH):
-                some = rows[start : start + BATCH]
-                ids = torch.tensor([tokens[row] for row in some], device=device())
-                vectors[some] = encoder(ids).last_hidden_state.mean(1).cpu().numpy()
-    return vectors
+    return mean_states(texts, model)
 
 
 def read_glove(path: Path, words: Sequence[str]) -> np.ndarray:

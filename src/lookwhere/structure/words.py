@@ -27,7 +27,8 @@ PLACES = _set(
 # They shape a question and name nothing in the photo.
 FRAMING = (PROPERTIES - {"shade", "fabric", "model"}) | _set(
     """thing things object objects item items stuff amount lot lots size name time way piece pieces
-    pair pairs group bunch total purpose reason something anything everything nothing one ones others"""
+    pair pairs group bunch total purpose reason something anything everything nothing one ones
+    others"""
 )
 WRITING = _set(
     "say says read reads written printed word words text letter letters number numbers time name"
