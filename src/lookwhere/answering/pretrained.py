@@ -1,0 +1,171 @@
+"""Answering with the pretrained model, which is shown the photo and the thing asked about."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import exp
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lookwhere.answering.answer import TOP, Answer, Answerer, AttentionMaps, Candidate
+from lookwhere.answering.decoding import likelihoods, search
+from lookwhere.answering.prompts import Prompt, Tokens, Writer
+from lookwhere.answering.scenes import Scene, SceneMaker
+from lookwhere.answering.zoom import by_region
+from lookwhere.attention.sites import SUMMARY, Site
+from lookwhere.core import runtime
+from lookwhere.core.cache import Store, digest
+from lookwhere.core.console import progress
+from lookwhere.core.records import WHOLE_PHOTO, Query
+from lookwhere.core.settings import Settings
+from lookwhere.data.answers import normalise
+from lookwhere.models.llama import Llama
+from lookwhere.models.token_tree import TokenTree
+from lookwhere.vision.pixels import batches
+from lookwhere.vision.tiles import TileEncoder, smolvlm
+
+VERSION = 1  # of prompts and decoding: raise it when the same question would give another result
+BATCH_SIZE = 12  # questions
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the pretrained model made of one question."""
+
+    scores: dict[str, float]  # log-probabilities of answers, or of all the choices; best first
+    weights: np.ndarray  # over the kept regions
+    used_links: bool
+
+
+class PretrainedModel(Answerer):
+    """Cheap to make: each half of the model is loaded only when the cache lacks something."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        scenes: SceneMaker | None = None,
+        lora: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.settings, self.scenes, self.lora = settings, scenes or SceneMaker(settings), lora or {}
+        self.tiles = TileEncoder(settings.vlm.model, runtime.precision(settings.precision))
+        self._lora_key = digest(*(self.lora[name].numpy() for name in sorted(self.lora)))
+
+    def answer(self, queries: Sequence[Query]) -> list[Answer]:
+        scenes = self.scenes.make(queries) if queries else []
+        return [
+            Answer(
+                top=tuple(Candidate(a, min(exp(s), 1.0)) for a, s in read.scores.items())[:TOP],
+                calibrated=False,
+                scene=scene,
+                weights=read.weights,
+                used_links=read.used_links,
+            )
+            for scene, read in zip(scenes, self.read(scenes), strict=True)
+        ]
+
+    def read(self, scenes: Sequence[Scene], offered: Sequence[Sequence[str]] = ()) -> list[Reading]:
+        """An open question's scores take in the answers `offered` for it, beside the model's own."""
+        prompts = [Prompt.of(scene, self.settings, bool(self.lora)) for scene in scenes]
+        questions = list(zip(prompts, offered or [()] * len(prompts), strict=True))
+        # Questions about one photo go together, to share its tile's keys and values.
+        order = sorted(range(len(scenes)), key=lambda row: [t.key for t in prompts[row].tiles])
+        readings: dict[int, Reading] = {}
+        with progress("Asking the pretrained model", len(scenes), "questions") as advance:
+            for rows in batches(order, BATCH_SIZE):
+                readings.update(zip(rows, self._read([questions[r] for r in rows]), strict=True))
+                advance(len(rows))
+        return [readings[row] for row in range(len(scenes))]
+
+    def attention(self, query: Query) -> AttentionMaps:
+        """At each layer, the weights of the question's tokens and of the answering position."""
+        [scene] = self.scenes.make([query])
+        prompt = Prompt.of(scene, self.settings, bool(self.lora))
+        told = self._begin([prompt])[prompt.key]
+        weights = self._tree.attention(told.tokens, [*told.words, len(told.tokens) - 1]).numpy()
+        looked = by_region(weights[..., told.patches], scene, prompt.tiles)
+        sites = {}
+        for layer, heads in enumerate(looked):
+            sites[Site(layer, "words", "regions")] = heads[:, :-1]
+            sites[Site(layer, SUMMARY, "regions", "pooling")] = heads[:, -1:]
+        labels = {
+            "words": tuple(scene.structure.parse.words[word] for word in told.words.values()),
+            "regions": (WHOLE_PHOTO, *scene.names),
+            SUMMARY: (SUMMARY,),
+        }
+        overall = by_region(weights[:, :, -1, told.patches].mean((0, 1)), scene, prompt.tiles)
+        return AttentionMaps(sites, labels, dict.fromkeys(query.choices, overall))
+
+    @cached_property
+    def writer(self) -> Writer:
+        return Writer(smolvlm(self.settings.vlm.model)[0])
+
+    @cached_property
+    def _tree(self) -> TokenTree:
+        return TokenTree(Llama(*smolvlm(self.settings.vlm.model), self.tiles.dtype, self.lora))
+
+    def _begin(self, prompts: Sequence[Prompt]) -> dict[str, Tokens]:
+        tiles = self.tiles.encode(tile for prompt in prompts for tile in prompt.tiles)
+        self._tree.begin(tiles)
+        return {prompt.key: self.writer.prompt(prompt, tiles) for prompt in prompts}
+
+    def _read(self, questions: Sequence[tuple[Prompt, Sequence[str]]]) -> list[Reading]:
+        store = Store("answers", **self.tiles.identity, lora=self._lora_key, version=VERSION)
+        prompts = [prompt for prompt, _ in questions]
+        told: dict[str, Tokens] = {}
+
+        def cached(work: Callable[..., list[Any]], jobs: list[tuple[Prompt, str]]) -> list[Any]:
+            keys = [digest(work.__name__, prompt.key, answer) for prompt, answer in jobs]
+            by_key = dict(zip(keys, jobs, strict=True))
+
+            def compute(missing: list[str]) -> list[Any]:
+                if not told:
+                    told.update(self._begin(prompts))
+                return work([(told[by_key[key][0].key], by_key[key][1]) for key in missing])
+
+            return store.fill(keys, compute)
+
+        said = iter(cached(self._search, [(p, "") for p in prompts if not p.scene.query.choices]))
+        scores = [{} if prompt.scene.query.choices else next(said) for prompt in prompts]
+        others = [
+            prompt.scene.query.choices or _new(offered, own)
+            for (prompt, offered), own in zip(questions, scores, strict=True)
+        ]
+        jobs = [(p, answer) for p, some in zip(prompts, others, strict=True) for answer in some]
+        scored = iter(cached(self._score, jobs))
+        looks = cached(self._look, [(prompt, "") for prompt in prompts])
+
+        readings = []
+        for prompt, own, some, looked in zip(prompts, scores, others, looks, strict=True):
+            own = own | {answer: next(scored) for answer in some}
+            total = np.logaddexp.reduce(list(own.values())) if prompt.scene.query.choices else 0
+            ranked = sorted(own, key=lambda answer: (-own[answer], answer))
+            readings.append(
+                Reading(
+                    {answer: float(own[answer] - total) for answer in ranked},
+                    by_region(np.array(looked), prompt.scene, prompt.tiles),
+                    used_links=len(prompt.tiles) > 1 or prompt.masked,
+                )
+            )
+        return readings
+
+    def _search(self, jobs: list[tuple[Tokens, str]]) -> list[dict[str, float]]:
+        return search(self._tree, self.writer, [told.tokens for told, _ in jobs])
+
+    def _score(self, jobs: list[tuple[Tokens, str]]) -> list[float]:
+        return likelihoods(self._tree, self.writer, [(told.tokens, text) for told, text in jobs])
+
+    def _look(self, jobs: list[tuple[Tokens, str]]) -> list[list[float]]:
+        """The answering position's attention to each patch: its mean over layers and heads."""
+        looks = []
+        for told, _ in jobs:
+            weights = self._tree.attention(told.tokens, [len(told.tokens) - 1])
+            patches = weights[:, :, 0, told.patches].mean((0, 1)).double()
+            looks.append((patches / patches.sum()).round(decimals=5).tolist())
+        return looks
+
+
+def _new(offered: Sequence[str], own: Mapping[str, float]) -> list[str]:
+    known = set(map(normalise, own))
+    return [answer for answer in offered if normalise(answer) not in known]

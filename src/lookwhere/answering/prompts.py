@@ -1,0 +1,131 @@
+"""What the pretrained model is told, as text and as tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from string import ascii_uppercase as LETTERS
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from lookwhere.answering.scenes import Scene
+from lookwhere.answering.zoom import coverage, tiles_for
+from lookwhere.core.cache import digest
+from lookwhere.core.settings import Settings
+from lookwhere.data.answers import DIGITS
+from lookwhere.models.token_tree import Masked, Patch, Token
+from lookwhere.vision.tiles import Tile
+
+BRIEFLY = "\nGive a very brief answer."
+LONGEST_PROMPT, LONGEST_ANSWER = 2048, 256  # tokens
+LONGEST_LIST = 400  # bytes of listed choices
+NUMBER_WORDS = {digits: word for word, digits in DIGITS.items()}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    scene: Scene
+    tiles: tuple[Tile, ...]
+    question: str
+    masked: bool  # whether the question's words see only the patches that they link
+
+    @classmethod
+    def of(cls, scene: Scene, settings: Settings, adapted: bool) -> "Prompt":
+        """A mask harms the frozen model, so only one that LoRA has `adapted` to it is masked."""
+        question = "" if settings.control == "choices" else scene.query.text
+        masked = adapted and "mask" in settings.guides and "w2r" in settings.graphs
+        return cls(scene, tiles_for(scene, settings), question, masked)
+
+    @cached_property
+    def letters(self) -> dict[str, str]:
+        """Each choice's letter, if they are few enough to list. Sorting undoes their order."""
+        choices = sorted(set(self.scene.query.choices))
+        few = len(choices) <= len(LETTERS) and len("".join(choices).encode()) <= LONGEST_LIST
+        return dict(zip(choices, LETTERS, strict=False)) if few else {}
+
+    @property
+    def text(self) -> str:
+        return self.question + BRIEFLY
+
+    @cached_property
+    def key(self) -> str:
+        links = [(link.keyword, link.region) for link in self.scene.structure.links]
+        mask = [links, self.scene.boxes.tolist(), repr(self.scene.structure.parse)]
+        return digest([tile.key for tile in self.tiles], self.text, self.masked and mask)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    tokens: tuple[Token, ...]
+    patches: list[int]  # positions
+    words: dict[int, int]  # the position of each of the question's tokens: its word in the parse
+
+
+class Writer:
+    """SmolVLM's chat format."""
+
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        self.opening = self.ids("<|im_start|>User:")
+        self.before_tile = self.ids("<fake_token_around_image><global-img>")
+        self.after_tile = self.ids("<fake_token_around_image>")
+        self.closing = self.ids("<end_of_utterance>\nAssistant:")
+        [self.full_stop] = self.ids(".")
+        self.endings = [self.full_stop, *self.ids("<end_of_utterance>"), *self.ids("\n")]
+        self.tokenizer.encode_special_tokens = True  # from here on, a user's "<image>" is text
+
+    def ids(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def text(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(ids)).strip()
+
+    def prompt(self, prompt: Prompt, tiles: Mapping[str, np.ndarray]) -> Tokens:
+        tokens: list[Token] = [*self.opening]
+        for tile in prompt.tiles:
+            own = [Patch(tile.key, place) for place in range(len(tiles[tile.key]))]
+            tokens += [*self.before_tile, *own, *self.after_tile]
+        patches = [position for position, token in enumerate(tokens) if isinstance(token, Patch)]
+
+        encoded = self.tokenizer.encode(prompt.text, add_special_tokens=False)
+        encoded.truncate(LONGEST_PROMPT)
+        owners = _word_of_character(prompt.question, prompt.scene.structure.parse.words)
+        start = prompt.text.index(prompt.question)
+        words = {
+            len(tokens) + place: owners[end - 1 - start]
+            for place, (_, end) in enumerate(encoded.offsets)
+            if end - 1 - start in owners
+        }
+        ids = dict(enumerate(encoded.ids, len(tokens)))
+        tokens += [*encoded.ids, *self.closing]
+        if prompt.masked:
+            covers, structure = covered(prompt, len(patches)), prompt.scene.structure
+            for position, word in words.items():
+                keywords = structure.parse.keywords
+                regions = [k.region for k in structure.links if word in keywords[k.keyword].words]
+                linked = np.array(patches)[covers[regions].any(0)]
+                tokens[position] = Masked(ids[position], tuple(linked.tolist()))
+        return Tokens(tuple(tokens), patches, words)
+
+    def spellings(self, answer: str) -> list[list[int]]:
+        """The ways in which the model would write an answer, its likeliest first."""
+        answer = answer.strip().rstrip(".") or answer
+        forms = [answer, NUMBER_WORDS[answer]] if answer in NUMBER_WORDS else [answer]
+        return [self.ids(f" {form[:1].upper()}{form[1:]}")[:LONGEST_ANSWER] for form in forms]
+
+
+def covered(prompt: Prompt, patches: int) -> np.ndarray:
+    """(kept regions, patches) bool."""
+    return coverage(prompt.scene, prompt.tiles, patches) > 0
+
+
+def _word_of_character(question: str, words: Sequence[str]) -> dict[int, int]:
+    owners, text, end = {}, question.lower(), 0
+    for number, word in enumerate(words):
+        if (start := text.find(word, end)) >= 0:
+            end = start + len(word)
+            owners |= dict.fromkeys(range(start, end), number)
+    return owners
