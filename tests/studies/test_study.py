@@ -1,0 +1,171 @@
+import csv
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import lookwhere
+from lookwhere.core.errors import LookwhereError
+from lookwhere.data.read import read
+from lookwhere.studies import cells, published, study, work
+from lookwhere.studies.annotations import Oracle
+from lookwhere.studies.folds import folds_of
+from lookwhere.studies.results import paired_gain
+from lookwhere.training.recipes import resolve
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The settings of each run, with a stand-in for training that is right only when masked."""
+    made = []
+
+    def train(dataset, settings):
+        made.append(settings)
+        time.sleep(0.01)  # lets another thread in
+        return SimpleNamespace(model=settings, history=[], best_epoch=1)
+
+    def predict(settings, dataset, questions):
+        right = "mask" in settings.guides and settings.control == "none"
+        return {q.id: SimpleNamespace(answer=q.answer) for q in questions if right}
+
+    monkeypatch.setattr(cells, "train", train)
+    monkeypatch.setattr(cells, "predict", predict)
+    monkeypatch.setattr(work, "plot", lambda *_: None)
+    return made
+
+
+def test_the_interval_is_the_normal_one_for_many_independent_photos():
+    credits = np.array([[1.0] * 300 + [0.0] * 700])
+    gain = paired_gain(credits, np.zeros_like(credits), list(map(str, range(1000))))
+    half = 196 * (0.3 * 0.7 / 1000) ** 0.5
+    assert gain == pytest.approx((30, 30 - half, 30 + half), abs=0.3)
+
+
+def test_more_questions_about_the_same_photos_do_not_narrow_the_interval():
+    credits, baseline = np.random.default_rng(1).integers(2, size=(2, 3, 50)).astype(float)
+    photos = list(map(str, range(50)))
+    repeated = paired_gain(np.tile(credits, 9), np.tile(baseline, 9), photos * 9)
+    assert repeated == pytest.approx(paired_gain(credits, baseline, photos))
+    assert paired_gain(credits, credits, photos) == (0, 0, 0)
+
+
+def test_folds_test_each_question_once_and_keep_a_photo_and_its_copy_in_one_split(data):
+    dataset = read(data)
+    dataset.photos["1.png"] = replace(dataset.photos["0.png"], name="1.png")
+    folds = folds_of(dataset, 4)
+    assert sorted(q.id for f in folds for q in f.test) == sorted(q.id for q in dataset.questions)
+    for fold in folds:
+        places = {(dataset.photos[q.photo].digest, q.split) for q in fold.dataset.questions}
+        assert len(places) == 29
+        assert Counter(split for _, split in places)["val"] == 3
+
+
+def test_the_oracle_sees_the_region_that_the_answer_names_or_else_the_whole_photo(data):
+    dataset = read(data)
+    first, second = dataset.questions[:2]
+    named = replace(first, answer=dataset.photos[first.photo].regions.names[2])
+    oracle = Oracle.of(replace(dataset, questions=[named, second]), resolve())
+    assert [set(range(8)) - oracle.query(q).hidden for q in (named, second)] == [{3}, {0}]
+
+
+def test_a_study_trains_and_writes_its_tables_and_plot(data, tiny, tmp_path):
+    settings = tiny({"training": {"epochs": 1}})
+    text = lookwhere.study(
+        "annotations", data, tmp_path, seeds=1, backbones="mcan", settings=settings
+    )
+    assert text == (tmp_path / "annotations.md").read_text(encoding="utf-8")
+    assert "| Questions in train | 72 |" in text and "Paper" not in text
+    assert (tmp_path / "annotations.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "annotations.tex").read_text().isascii()
+    with (tmp_path / "annotations.csv").open() as file:
+        kinds = [row["model"].partition(":")[0] for row in csv.DictReader(file)]
+    assert kinds == ["Baseline", "Oracle", "Control", "Control", "Control"]
+
+
+def test_a_table_pools_the_folds_and_gives_each_gain_against_the_baseline(data, runs, tmp_path):
+    text = lookwhere.study("masking", data, tmp_path, seeds=2, folds=3)
+    assert "| + Masking | 100.0 ± 0.0 | +100.0 [+100.0, +100.0] |" in text
+    assert "120 test questions" in text
+    assert [settings.seed for settings in runs] == [0] * 9 + [1] * 9
+
+
+def test_studies_share_equal_cells_and_redo_those_whose_settings_matter(data, runs, tmp_path):
+    def new_runs(name, **options):
+        runs.clear()
+        lookwhere.study(name, data, tmp_path, seeds=1, backbones="mcan", **options)
+        return len(runs)
+
+    assert [new_runs(name) for name in ("strategies", "strategies", "masking")] == [8, 0, 0]
+    assert [new_runs("bayes"), new_runs("graphs"), new_runs("graphs", subsets="color")] == [1, 6, 0]
+    assert new_runs("strategies", settings={"guidance": {"beta": 5}}) == 2
+
+
+def test_the_ablation_and_the_sweeps_share_the_full_model(choice_data, runs, tmp_path):
+    lookwhere.study("triplet", choice_data, tmp_path, seeds=1)
+    assert len(runs) == 8 + 2
+    lookwhere.study("triplet-practice", choice_data, tmp_path, seeds=1)
+    assert len(runs) == len(set(map(repr, runs))) == 10 + 15
+
+
+def test_two_workers_do_each_cell_once(data, runs, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: lookwhere.study("masking", data, tmp_path), range(2))
+    assert first == second
+    assert len(runs) == 9
+
+
+def test_a_stopped_study_leaves_its_whole_seeds_and_goes_on(data, runs, tmp_path, monkeypatch):
+    train = cells.train
+
+    def stopping(dataset, settings):
+        if len(runs) == 4:
+            raise KeyboardInterrupt
+        return train(dataset, settings)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cells, "train", stopping)
+        lookwhere.study("masking", data, tmp_path, seeds=2)
+    assert "one seed" in (tmp_path / "masking.md").read_text(encoding="utf-8")
+    assert "2 seeds" in lookwhere.study("masking", data, tmp_path, seeds=2)
+    assert len(runs) == 6
+
+
+def test_the_papers_figures_stand_only_beside_its_own_data(data, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "read", lambda *given: replace(read(*given), layout="VrR-VG"))
+    text = lookwhere.study("strategies", data, tmp_path, seeds=1, subsets="color")
+    masking = [line for line in text.splitlines() if "| + Masking |" in line]
+    assert [line.split()[-2] for line in masking] == ["45.82", "45.57", "53.04"]
+    assert not published.accuracies("triplet", "", "all", replace(read(data), layout="Visual7W"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("strategy", {}, "Did you mean 'strategies'"),
+        ("graphs", {"backbones": "mfb"}, "does not take the backbone 'mfb'"),
+        ("bayes", {"subsets": "colour"}, "Did you mean 'color'"),
+        ("bayes", {"seeds": 0}, "at least 1 seed"),
+        ("bayes", {"folds": 20}, "too few for 20 folds"),
+        ("triplet", {}, "needs choices"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(data, tmp_path, name, options, message):
+    with pytest.raises(LookwhereError, match=message):
+        lookwhere.study(name, data, tmp_path, **options)
+
+
+def test_a_mistake_is_refused_before_torch_loads():
+    code = """
+import sys, lookwhere
+try:
+    lookwhere.study("bayes", ".", ".", subsets="colour")
+except lookwhere.LookwhereError:
+    print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
