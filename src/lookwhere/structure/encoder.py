@@ -28,7 +28,7 @@ def mean_states(texts: list[str], model: str) -> np.ndarray:
     by_length = defaultdict(list)  # so that nothing is padded
     for row, ids in enumerate(tokens):
         by_length[len(ids)].append(row)
-    means = {}
+    means: dict[int, np.ndarray] = {}
     with torch.inference_mode(), torch.autocast(device().type, enabled=False):
         for rows in by_length.values():
             for start in range(0, len(rows), BATCH):
