@@ -43,7 +43,7 @@ def _gains(results: Sequence[Result]) -> Figure:
         labels = [f"{r.backbone}: {r.label}" if several else r.label for r in some]
         axes.set_yticks(range(len(some)), labels)
         axes.set(ylim=(len(some) - 0.5, -0.5), xlabel="Gain in points, with its 95% interval")
-        axes.set_title("" if subset == "all" else subset)
+        axes.set_title("" if list(subsets) == ["all"] else subset)
     return figure
 
 
