@@ -1,0 +1,40 @@
+"""The `attention` command's figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lookwhere.app import inputs
+from lookwhere.app.inputs import PathLike, RegionsLike
+from lookwhere.app.model import Model
+from lookwhere.explain.formats import PICTURES, check_format
+
+
+def draw_attention(
+    out: PathLike,
+    photo: Any,
+    question: str,
+    model_folders: Sequence[PathLike],
+    choices: Sequence[str] = (),
+    regions: RegionsLike = None,
+    *,
+    layer: int = -1,
+    head: int | None = None,
+) -> None:
+    """Heat maps of each model's sites or, with choices, of the photo for each choice."""
+    check_format(Path(out), PICTURES)
+    opened = inputs.photo(photo, regions)
+
+    from lookwhere.explain.attention import Panel, draw_choices, draw_sites
+
+    panels = []
+    for folder in map(Path, model_folders):
+        model = Model(folder, {})
+        answer, settings = model.ask(opened, question, choices=choices), model.answerer.settings
+        guides = " + ".join(settings.guides) or "no guide"
+        title = f"{folder.resolve().name} ({settings.backbone}, {guides})"
+        panels.append(Panel(title, answer, model.answerer.attention(answer.scene.query)))
+    if choices:
+        draw_choices(Path(out), panels)
+    else:
+        draw_sites(Path(out), panels, layer, head)

@@ -1,0 +1,81 @@
+"""What every Matplotlib figure shares: its style, its photos, and how it is saved."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.patches import Rectangle
+from PIL.Image import Image
+
+from lookwhere.core.files import whole
+from lookwhere.explain.shading import LINE, tags
+from lookwhere.explain.view import View
+
+INK, MUTED, PALE, RULE = "#1b1c20", "#666a73", "#b4b8c2", "#e4e2dc"
+ACCENT, WARNING = "#2f5fe0", "#c2410c"
+# Tried in turn for a letter that the main font lacks.
+OTHER_SCRIPTS = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
+STYLE = {
+    "text.parse_math": False,  # "$5 or $6" is no formula
+    "text.usetex": False,
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "savefig.dpi": 150,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in lookwhere's style, whatever the user's is, and leave theirs as it was."""
+    families = ["sans-serif", *(name for name in OTHER_SCRIPTS if name in get_font_names())]
+    style: Any = STYLE | {"font.family": families}
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(style)
+        yield
+
+
+def save(figure: Figure, path: Path) -> None:
+    with whole(path) as draft:
+        figure.savefig(draft)
+
+
+def printable(text: str) -> str:
+    """On one line, and without the characters that no font or SVG file can hold."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
+def draw_photo(axes: Axes, picture: Image, view: View, side: float) -> None:
+    """A shaded photo with its boxes and tags. `side` is its longer side, in points."""
+    axes.imshow(picture, extent=(0, 1, 1, 0), aspect=picture.height / picture.width)
+    axes.set_axis_off()
+    for mark in reversed(view.outlined):
+        x, y, width, height = mark.frame
+        line: dict[str, Any] = {"linewidth": 0.7 + 1.3 * mark.light, "edgecolor": mark.colour}
+        axes.add_patch(Rectangle((x, y), width, height, fill=False, **line))
+    line_height = LINE * side
+    for mark, text, x, y in tags(view, picture.size):
+        axes.annotate(
+            printable(text),
+            (x, y),
+            (0.2 * line_height, -0.5 * line_height),
+            textcoords="offset points",
+            size=0.6 * line_height,
+            weight="bold",
+            va="center",
+            bbox={"boxstyle": "round,pad=0.33,rounding_size=0.25", "fc": mark.colour, "lw": 0},
+            in_layout=False,
+        )

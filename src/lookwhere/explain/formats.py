@@ -1,0 +1,15 @@
+"""The kinds of file that can be drawn, checked before any work is done."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lookwhere.core.errors import LookwhereError
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def check_format(path: Path, formats: Sequence[str] = (".html", *PICTURES)) -> None:
+    if path.suffix.lower() not in formats:
+        raise LookwhereError(f"{path}: the name must end in one of {', '.join(formats)}.")
+    if path.is_dir():
+        raise LookwhereError(f"{path} is a folder. Name a file to write.")
