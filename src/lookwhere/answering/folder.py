@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 
 from lookwhere.answering.vocabulary import Vocabulary
@@ -46,14 +46,6 @@ def save(folder: Path, description: Description, weights: dict[str, torch.Tensor
 
 def load(folder: Path) -> tuple[Description, dict[str, torch.Tensor]]:
     path = folder / DESCRIPTION
-    if not path.is_file():
-        unfinished = (folder / "settings.toml").exists()
-        raise LookwhereError(
-            f"{folder}: its training did not finish. Run the same command with --resume."
-            if unfinished
-            else f"{folder} is no model folder: it has no {DESCRIPTION}. Give the folder that "
-            "`lookwhere train --out` wrote."
-        )
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] > FORMAT:
@@ -62,7 +54,7 @@ def load(folder: Path) -> tuple[Description, dict[str, torch.Tensor]]:
                 f"({FORMAT}). Upgrade lookwhere."
             )
         description = Description.model_validate(fields)
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path) from error
     if not (folder / WEIGHTS).is_file() or _sha256(folder / WEIGHTS) != description.weights_sha256:
         raise damaged(folder / WEIGHTS)

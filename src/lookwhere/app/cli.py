@@ -183,7 +183,10 @@ def evaluate(
 @app.command()
 def study(
     name: Annotated[
-        str, Argument(help="annotations, strategies, graphs, bayes, triplet or triplet-practice.")
+        str,
+        Argument(
+            help="annotations, strategies, graphs, bayes, masking, triplet, triplet-practice."
+        ),
     ],
     data: Data,
     out: Annotated[Path, Option(help="A folder for the results; finished cells are skipped.")],

@@ -16,7 +16,7 @@ from lookwhere.core.records import Dataset, Query
 from lookwhere.core.settings import DataSettings
 from lookwhere.data.photos import photos_in
 from lookwhere.data.predictions import check_destination, write_predictions
-from lookwhere.training import recipes
+from lookwhere.training import recipes, run_folder
 
 if TYPE_CHECKING:
     from lookwhere.answering.answer import Answerer, AttentionMaps
@@ -36,7 +36,7 @@ class Model:
         self.folder, self.changes, self.run = folder, changes, run
         self.pretrained = recipes.resolve(changes)
         if folder:
-            _ = self.answerer  # a folder that cannot be opened is refused at once
+            run_folder.check_finished(folder)
 
     @cached_property
     def answerer(self) -> Answerer:
@@ -133,7 +133,7 @@ class Model:
         grounding: bool | None = None,
         report: PathLike | None = None,
     ) -> dict[str, Any]:
-        """Accuracy and more. Grounding takes two more passes, so `vlm` measures it only if asked."""
+        """Accuracy and more. Grounding takes two more passes: `vlm` measures it only if asked."""
         dataset = self._dataset(data)
         questions = inputs.questions(dataset, split, answered=True)
 

@@ -41,7 +41,7 @@ def links(result: Result) -> str:
 
 def check(result: Result) -> str:
     counts = ", ".join(f"{result[kind]:,} {kind}" for kind in ("photos", "questions", "regions"))
-    splits = ", ".join(f"{name} {count:,}" for name, count in result["splits"].items())
+    splits = ", ".join(f"{name} {some['questions']:,}" for name, some in result["splits"].items())
     problems = [str(Problem(**problem)) for problem in result["problems"]] or ["No problems."]
     return "\n".join([f"{result['layout']}: {counts} ({splits})", *problems])
 

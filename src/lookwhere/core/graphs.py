@@ -18,7 +18,8 @@ def graphs_of(
     """The graphs in `names`. Each of `region_counts` includes the whole photo.
 
     A token is a word, unless `word_of_token` gives each token's place among its question's words
-    (−1 for a token such as [CLS]); a word's links then spread over its pieces.
+    (−1 for a token such as [CLS]); a word's links then spread over its pieces. A first token of −1
+    sums up the question, so it has every keyword's links, and the whole photo.
     """
     tokens = word_of_token or [range(len(structure.parse.words)) for structure in structures]
     lengths, counts = np.array([len(row) for row in tokens]), np.array(region_counts)
@@ -36,6 +37,8 @@ def graphs_of(
         for link in structure.links:
             for place in places[link.keyword]:
                 w2r[row, place, link.region] = True
+        if tokens[row][0] < 0:
+            keywords[row, 0] = w2r[row, 0, [0, *structure.linked]] = True
         for one, other in structure.related:
             r2r[row, one, other] = r2r[row, other, one] = True
     graphs = {"w2w": keywords[:, :, None] & keywords[:, None, :], "w2r": w2r, "r2r": r2r}

@@ -1,6 +1,8 @@
 """Where tensors live, and in what precision."""
 
+import ctypes
 import os
+import platform
 from functools import cache
 
 import torch
@@ -11,7 +13,16 @@ def device() -> torch.device:
     """This process's GPU if there is one, else the processor."""
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    _keep_freed_memory()
     return torch.device("cpu")
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives freed tensors back to the kernel, and faulting them in takes a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def precision(setting: str = "auto") -> torch.dtype:

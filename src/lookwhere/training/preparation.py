@@ -51,10 +51,13 @@ def settled(settings: Settings, questions: int) -> Settings:
     """The settings with nothing left open: the epochs counted, and each model's revision named."""
     vision, words, vectors = settings.vision, settings.model.words, settings.links.vectors
     encoder = vision.encoder if settings.data.features else hub.pinned(repository(vision.encoder))
+    training = settings.training
     return changed(
         settings,
         {
-            "training": {"epochs": settings.training.epochs or suitable_epochs(questions)},
+            "training": {
+                "epochs": training.epochs or suitable_epochs(questions, training.batch_size)
+            },
             "vision": {"encoder": encoder, "detector": hub.pinned(vision.detector)},
             "model": {"words": words if is_glove(words) or "/" not in words else hub.pinned(words)},
             "links": {"vectors": hub.pinned(vectors) if "/" in vectors else vectors},

@@ -10,12 +10,13 @@ from pydantic import BaseModel, ValidationError
 
 from lookwhere.core.errors import LookwhereError, did_you_mean
 from lookwhere.core.settings import Settings
+from lookwhere.models.lxmert_weights import checkpoint_sizes
 
 Changes = Mapping[str, Any]
 
 DEFAULTS: dict[str, Changes] = {
     "mcan": {"guidance": {"early": True}},
-    "mmnasnet": {"guidance": {"early": True}},
+    "mmnasnet": {"guidance": {"early": True}, "training": {"clip": 1}},
     "lxmert": {"model": {"width": 256, "layers": 3, "heads": 4}},
     "mfb": {"guides": [], "training": {"learning_rate": 7e-4}},
     "triplet": {"guides": [], "training": {"learning_rate": 1e-3}},
@@ -122,6 +123,9 @@ def resolve(*changes: Changes, preset: str | None = None) -> Settings:
     if backbone == "triplet" and not given.get("guides"):  # a grid's cells have no names to link
         defaults.append({"vision": {"regions": "grid"}})
     settings = _validated(merged(*defaults, given))
+    if backbone == "lxmert" and settings.model.weights:
+        sizes = {"model": checkpoint_sizes(settings.model.weights)}
+        settings = _validated(merged(*defaults, sizes, given))
 
     if backbone == "mfb" and {"mask", "direct"} & set(settings.guides):
         raise LookwhereError(
@@ -155,6 +159,6 @@ def _validated(fields: Changes) -> Settings:
         raise LookwhereError(f"There is no setting {name!r}.{did_you_mean(name, known)}") from None
 
 
-def suitable_epochs(questions: int) -> int:
-    """Small data needs more passes: about 15 over 600 questions, and 5 over 13,000 or more."""
-    return min(max(ceil(150 / questions**0.36), 5), 40)
+def suitable_epochs(questions: int, batch_size: int) -> int:
+    """Small data needs more passes: 8 over 600 questions, 4 over 13,000, and 80 steps at least."""
+    return max(ceil(28 / questions**0.21), 4, min(ceil(80 / ceil(questions / batch_size)), 40))

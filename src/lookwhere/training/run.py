@@ -103,6 +103,7 @@ def train(
             maker.linker.save(out)
             folder.save(out, description, weights)
             shutil.rmtree(out / CHECKPOINT.parent, ignore_errors=True)
+    accelerator.wait_for_everyone()
 
     baseline = credits(most_frequent(training, validation), validation)
     return Run(

@@ -28,6 +28,16 @@ def begun_with(out: Path) -> dict[str, Any]:
     return read_settings(out / SETTINGS) if _is_run(out) else {}
 
 
+def check_finished(folder: Path) -> None:
+    if not _is_run(folder):
+        raise LookwhereError(
+            f"{folder} is no model folder: it has no {WRITTEN[0]}. Give the folder that "
+            "`lookwhere train --out` wrote."
+        )
+    if not (folder / WRITTEN[0]).is_file():
+        raise LookwhereError(f"{folder}: its training did not finish. Train on with --resume.")
+
+
 def check_free(out: Path, *, resume: bool, overwrite: bool) -> None:
     if not _is_run(out):
         if out.is_file() or any(not path.name.startswith(".") for path in out.glob("*")):

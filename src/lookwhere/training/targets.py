@@ -39,7 +39,7 @@ class Teacher:
         answers = np.zeros((len(rows), width), np.float32)
         for place, question in enumerate(questions):
             ids = known or {normalise(c): number for number, c in enumerate(question.choices)}
-            for answer, credit in _credits(question).items():
+            for answer, credit in answer_credits(question).items():
                 if answer in ids:
                     answers[place, ids[answer]] = credit
         if not self.answer_regions:
@@ -54,7 +54,7 @@ class Teacher:
         return Targets(*map(torch.from_numpy, (answers, regions, taught)))
 
 
-def _credits(question: Question) -> dict[str, float]:
+def answer_credits(question: Question) -> dict[str, float]:
     if question.choices or not question.answers:
         return {normalise(question.answer or ""): 1.0}
     counts = Counter(map(normalise, question.answers))

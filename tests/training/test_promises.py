@@ -1,0 +1,135 @@
+"""One sweep holds every backbone and strategy to the same promises."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors import safe_open
+
+import lookwhere
+from lookwhere.answering.load import load
+from lookwhere.core.records import Regions
+from lookwhere.data.read import read
+from lookwhere.data.tables import write_table
+from lookwhere.training.recipes import resolve
+from lookwhere.training.run import train
+
+BACKBONES = ("mcan", "mmnasnet", "lxmert", "mfb", "triplet", "focus")
+GUIDES = ((), ("mask",), ("direct",), ("indirect",), ("mask", "direct", "indirect"))
+SWEEP = [
+    (backbone, guides)
+    for backbone in BACKBONES
+    for guides in GUIDES
+    if backbone != "mfb" or guides in ((), ("indirect",))
+]
+
+
+def awkward(dataset):
+    """With a photo that has no region, a question that links nothing, and one with no keyword."""
+    photos, questions = dict(dataset.photos), list(dataset.questions)
+    photos["0.png"] = replace(photos["0.png"], regions=Regions())
+    photos["1.png"] = replace(photos["1.png"], regions=photos["1.png"].regions.take([0, 1]))
+    questions[8] = replace(questions[8], text="What is the weather like in this big old town?")
+    questions[9] = replace(questions[9], text="Why?")
+    return replace(dataset, photos=photos, questions=questions)
+
+
+def confidences(answer):
+    return dict(answer.top)
+
+
+@pytest.fixture(scope="module")
+def datasets(data, choice_data):
+    return {False: awkward(read(data)), True: awkward(read(choice_data))}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(*case, False) for case in SWEEP]
+    + [(backbone, GUIDES[3 if backbone == "mfb" else 4], True) for backbone in BACKBONES],
+    ids=lambda case: "-".join([case[0], *case[1], *["choices"] * case[2]]),
+)
+def case(request, datasets, tiny, tmp_path_factory):
+    backbone, guides, choices = request.param
+    out, dataset = tmp_path_factory.mktemp("run"), datasets[choices]
+    changes = {"backbone": backbone, "guides": guides, "precision": "fp32"}
+    run = train(dataset, resolve(tiny(changes, {"training": {"epochs": 1}})), out)
+    return run, out, [dataset.query(question) for question in dataset.questions[:14]]
+
+
+def test_missing_links_and_regions_leave_losses_and_gradients_finite(case):
+    run, _, _ = case
+    assert 0 < run.history[0]["loss"] < 1e6
+    # One gradient that was not finite would have spread to the weights.
+    assert all(weight.isfinite().all() for weight in run.model.network.parameters())
+
+
+def test_an_answer_does_not_depend_on_its_batch(case):
+    run, _, queries = case
+    together = run.model.answer(queries)
+    for row in (0, 4, 8, 9, 13):
+        (alone,) = run.model.answer([queries[row]])
+        assert confidences(alone) == pytest.approx(confidences(together[row]), abs=1e-4)
+        assert alone.weights == pytest.approx(together[row].weights, abs=1e-4)
+        assert alone.weights.sum() == pytest.approx(1, abs=1e-4)
+        assert len(alone.regions) == len(queries[row].photo.regions) + 1
+
+
+def test_the_order_of_the_choices_changes_no_score(case):
+    run, _, queries = case
+    query = replace(queries[13], choices=("red", "blue", "green", "yellow"))
+    one, other = run.model.answer([query, replace(query, choices=query.choices[::-1])])
+    assert set(confidences(one)) == set(query.choices)
+    assert confidences(one) == pytest.approx(confidences(other), abs=1e-5)
+
+
+def test_the_folder_gives_the_same_answers_and_holds_no_region_head(case):
+    run, out, queries = case
+    for loaded, fresh in zip(load(out).answer(queries), run.model.answer(queries), strict=True):
+        assert confidences(loaded) == pytest.approx(confidences(fresh), abs=1e-6)
+    with safe_open(out / "model.safetensors", "pt") as file:
+        assert set(file.keys()) == set(run.model.network.state_dict())
+
+
+def test_attention_is_a_distribution_over_labelled_keys(case):
+    run, _, queries = case
+    maps = run.model.attention(queries[13])
+    assert maps.weights
+    for site, weights in maps.weights.items():
+        assert weights.shape[1:] == (len(maps.labels[site.queries]), len(maps.labels[site.keys]))
+        assert weights.sum(-1) == pytest.approx(1, abs=1e-4)
+
+
+def test_changing_held_out_answers_changes_no_prediction(data, tiny, tmp_path):
+    changed = shutil.copytree(data, tmp_path / "data")
+    rows = [
+        {"image": q.photo, "question": q.text, "split": q.split}
+        | {"answer": "kite" if q.split == "test" else q.answer}
+        for q in read(data).questions
+    ]
+    write_table(changed / "questions.csv", rows)
+    options = {"backbone": "mcan", "guide": "mask,direct,indirect", "settings": tiny()}
+    one = lookwhere.train(data, tmp_path / "one", **options)
+    other = lookwhere.train(changed, tmp_path / "other", **options)
+    assert one.predict(data) == other.predict(changed)
+    assert other.eval(changed)["accuracy"] == 0  # "kite" is outside the vocabulary
+
+
+def test_masking_learns_which_thing_is_asked_about_and_shuffled_links_do_not(data, tiny):
+    dataset = read(data)
+    recipe = {"backbone": "mcan", "training": {"epochs": 12, "learning_rate": 3e-3}}
+    accuracy = {
+        control: train(dataset, resolve(tiny(recipe, {"control": control}))).accuracy
+        for control in ("none", "shuffled")
+    }
+    assert accuracy["none"] > 85 > 60 > accuracy["shuffled"]
+
+
+def test_a_masked_model_pools_only_the_linked_region_and_the_whole_photo(trained, data):
+    dataset = read(data)
+    question = dataset.questions[0]
+    (answer,) = load(trained()).answer([dataset.query(question)])
+    seen = [region.name for region in answer.regions if region.weight > 0]
+    assert seen == ["whole photo", question.text.split()[-1].rstrip("?")]
+    assert torch.tensor(answer.weights).sum() == pytest.approx(1)
