@@ -26,7 +26,7 @@ from lookwhere.models.token_tree import TokenTree
 from lookwhere.vision.pixels import batches
 from lookwhere.vision.tiles import TileEncoder, smolvlm
 
-VERSION = 1  # of prompts and decoding: raise it when the same question would give another result
+VERSION = 2  # of prompts and decoding: raise it when the same question would give another result
 BATCH_SIZE = 12  # questions
 
 
@@ -66,7 +66,7 @@ class PretrainedModel(Answerer):
         ]
 
     def read(self, scenes: Sequence[Scene], offered: Sequence[Sequence[str]] = ()) -> list[Reading]:
-        """An open question's scores take in the answers `offered` for it, beside the model's own."""
+        """An open question's scores cover the answers `offered` for it, and the model's own."""
         prompts = [Prompt.of(scene, self.settings, bool(self.lora)) for scene in scenes]
         questions = list(zip(prompts, offered or [()] * len(prompts), strict=True))
         # Questions about one photo go together, to share its tile's keys and values.
@@ -132,18 +132,18 @@ class PretrainedModel(Answerer):
             prompt.scene.query.choices or _new(offered, own)
             for (prompt, offered), own in zip(questions, scores, strict=True)
         ]
-        jobs = [(p, answer) for p, some in zip(prompts, others, strict=True) for answer in some]
+        jobs = [(p, p.reply(a)) for p, some in zip(prompts, others, strict=True) for a in some]
         scored = iter(cached(self._score, jobs))
         looks = cached(self._look, [(prompt, "") for prompt in prompts])
 
         readings = []
         for prompt, own, some, looked in zip(prompts, scores, others, looks, strict=True):
             own = own | {answer: next(scored) for answer in some}
-            total = np.logaddexp.reduce(list(own.values())) if prompt.scene.query.choices else 0
-            ranked = sorted(own, key=lambda answer: (-own[answer], answer))
+            total = np.logaddexp.reduce(sorted(own.values())) if prompt.scene.query.choices else 0
+            ranked = sorted(own.items(), key=lambda item: (-item[1], item[0]))
             readings.append(
                 Reading(
-                    {answer: float(own[answer] - total) for answer in ranked},
+                    {answer: float(score - total) for answer, score in ranked},
                     by_region(np.array(looked), prompt.scene, prompt.tiles),
                     used_links=len(prompt.tiles) > 1 or prompt.masked,
                 )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
@@ -12,15 +13,31 @@ from tokenizers import Tokenizer
 from lookwhere.answering.scenes import Scene
 from lookwhere.answering.zoom import coverage, tiles_for
 from lookwhere.core.cache import digest
+from lookwhere.core.graphs import graphs_of
 from lookwhere.core.settings import Settings
-from lookwhere.data.answers import DIGITS
+from lookwhere.data.answers import DIGITS, normalise
 from lookwhere.models.token_tree import Masked, Patch, Token
 from lookwhere.vision.tiles import Tile
 
 BRIEFLY = "\nGive a very brief answer."
-LONGEST_PROMPT, LONGEST_ANSWER = 2048, 256  # tokens
-LONGEST_LIST = 400  # bytes of listed choices
+LEAD = "Question: "  # where choices are listed
+LONGEST_PROMPT, LONGEST_ANSWER = 3600, 256  # tokens
+LONGEST_LIST = 1500  # bytes of listed choices
 NUMBER_WORDS = {digits: word for word, digits in DIGITS.items()}
+
+
+def letters_for(choices: Sequence[str]) -> dict[str, str]:
+    """Each choice's letter, if they are few enough to list. Sorting undoes their order."""
+    distinct = sorted(set(choices))
+    few = len(distinct) <= len(LETTERS) and len("".join(distinct).encode()) <= LONGEST_LIST
+    return dict(zip(distinct, LETTERS, strict=False)) if few else {}
+
+
+def wording(question: str, letters: Mapping[str, str]) -> str:
+    if not letters:
+        return question + BRIEFLY
+    listed = "".join(f"{letter}. {choice}\n" for choice, letter in letters.items())
+    return f"{LEAD}{question}\nChoices:\n{listed}Answer with the letter."
 
 
 @dataclass(frozen=True)
@@ -39,14 +56,24 @@ class Prompt:
 
     @cached_property
     def letters(self) -> dict[str, str]:
-        """Each choice's letter, if they are few enough to list. Sorting undoes their order."""
-        choices = sorted(set(self.scene.query.choices))
-        few = len(choices) <= len(LETTERS) and len("".join(choices).encode()) <= LONGEST_LIST
-        return dict(zip(choices, LETTERS, strict=False)) if few else {}
+        return letters_for(self.scene.query.choices)
 
     @property
     def text(self) -> str:
-        return self.question + BRIEFLY
+        return wording(self.question, self.letters)
+
+    def reply(self, answer: str) -> str:
+        """How the model would give this answer."""
+        letters = {normalise(choice): letter for choice, letter in self.letters.items()}
+        letter = self.letters.get(answer) or letters.get(normalise(answer))
+        return f"Answer: {letter}" if letter else answer
+
+    def links(self, words: Sequence[int], patches: int) -> np.ndarray:
+        """(words, patches) bool: W2R, where a patch has the links of each region that it meets."""
+        structure, counts = self.scene.structure, [len(self.scene.kept)]
+        w2r = graphs_of([structure], counts, names=["w2r"]).w2r
+        assert w2r is not None
+        return w2r[0].numpy()[list(words)] @ (coverage(self.scene, self.tiles, patches) > 0)
 
     @cached_property
     def key(self) -> str:
@@ -93,7 +120,7 @@ class Writer:
         encoded = self.tokenizer.encode(prompt.text, add_special_tokens=False)
         encoded.truncate(LONGEST_PROMPT)
         owners = _word_of_character(prompt.question, prompt.scene.structure.parse.words)
-        start = prompt.text.index(prompt.question)
+        start = len(LEAD) if prompt.letters else 0
         words = {
             len(tokens) + place: owners[end - 1 - start]
             for place, (_, end) in enumerate(encoded.offsets)
@@ -102,12 +129,9 @@ class Writer:
         ids = dict(enumerate(encoded.ids, len(tokens)))
         tokens += [*encoded.ids, *self.closing]
         if prompt.masked:
-            covers, structure = covered(prompt, len(patches)), prompt.scene.structure
-            for position, word in words.items():
-                keywords = structure.parse.keywords
-                regions = [k.region for k in structure.links if word in keywords[k.keyword].words]
-                linked = np.array(patches)[covers[regions].any(0)]
-                tokens[position] = Masked(ids[position], tuple(linked.tolist()))
+            links = prompt.links(list(words.values()), len(patches))
+            for position, linked in zip(words, links, strict=True):
+                tokens[position] = Masked(ids[position], tuple(compress(patches, linked)))
         return Tokens(tuple(tokens), patches, words)
 
     def spellings(self, answer: str) -> list[list[int]]:
@@ -115,11 +139,6 @@ class Writer:
         answer = answer.strip().rstrip(".") or answer
         forms = [answer, NUMBER_WORDS[answer]] if answer in NUMBER_WORDS else [answer]
         return [self.ids(f" {form[:1].upper()}{form[1:]}")[:LONGEST_ANSWER] for form in forms]
-
-
-def covered(prompt: Prompt, patches: int) -> np.ndarray:
-    """(kept regions, patches) bool."""
-    return coverage(prompt.scene, prompt.tiles, patches) > 0
 
 
 def _word_of_character(question: str, words: Sequence[str]) -> dict[int, int]:

@@ -48,7 +48,9 @@ def subject_regions(scene: Scene) -> list[int]:
     ]
     best = max((link.score for link in links), default=0)
     regions = sorted({link.region for link in links if link.score == best})
-    return [region for region in regions if scene.names[region - 1] == parse.subject] or regions
+    regions = [region for region in regions if scene.names[region - 1] == parse.subject] or regions
+    # The detector puts its surest box first. Nothing tells given boxes apart, so all are shown.
+    return regions if scene.photo is scene.query.photo else regions[:1]
 
 
 def coverage(scene: Scene, tiles: Sequence[Tile], tokens: int) -> np.ndarray:

@@ -77,7 +77,7 @@ class TokenTree:
     @torch.no_grad()
     def attention(self, sequence: Sequence[Token], positions: Sequence[int]) -> Tensor:
         """(layers, heads, positions, sequence): the weights of the tokens at those positions."""
-        [[path]] = self._read([sequence])
+        *_, [path] = self._read([sequence])
         nodes = [Node(sequence[position], path[: position + 1]) for position in positions]
         sight = Sight(nodes, self._is_patch, path)
         queries, keys = self._queries[:, path[list(positions)]], self._keys[:, path]
@@ -161,7 +161,7 @@ class Sight:
         return mixed.transpose(0, 1).flatten(1)
 
     def weights(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """(..., heads, nodes, seen). A mask moves weight among the patches and keeps their total."""
+        """(..., heads, nodes, seen). A mask moves weight among patches, keeping their total."""
         grouped = queries.float().unflatten(-2, (keys.shape[-2], -1))
         logits = torch.einsum("...qhgd,...khd->...hgqk", grouped, keys.float()).flatten(-4, -3)
         logits *= keys.shape[-1] ** -0.5
