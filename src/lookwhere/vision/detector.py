@@ -137,7 +137,8 @@ def _pick(
     np.maximum.at(best, name, score)
     likely = (score >= floor) & (score >= OF_BEST * best[name]) & (boxes[:, 2:] > 0).all(1)
     order = np.argsort(-score, kind="stable")
-    left, kept = order[likely[order]], []
+    left = order[likely[order]]
+    kept: list[Found] = []
     while len(left) and len(kept) < MOST:
         first, left = left[0], left[1:]
         kept.append(Found(names[name[first]], boxes[first].astype(float).round(5).tolist()))
@@ -149,7 +150,7 @@ def _pick(
 def _merge(photo: Photo, by_phrase: list[list[Found]], general: list[Found]) -> Regions:
     """The phrases take turns, so each keeps its best box. The vocabulary adds other things."""
     asked = [one for one in chain.from_iterable(zip_longest(*by_phrase)) if one]
-    taken = (overlaps(_boxes(general), _boxes(asked)) > OVERLAP).any(1)
+    taken = overlaps(_boxes(general), _boxes(asked)).max(1, initial=0) > OVERLAP
     names = {one.name for one in asked}
     others = [one for place, one in enumerate(general) if not (taken[place] or one.name in names)]
     chosen = [*asked, *others][:MOST]

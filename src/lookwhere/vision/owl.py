@@ -44,7 +44,7 @@ class Owl:
     def __init__(self, name: str, dtype: torch.dtype) -> None:
         self.folder, self.dtype = hub.fetch(name), dtype
         self.config = configuration(self.folder)
-        self.family = self.config.get("model_type")
+        self.family = self.config.get("model_type", "")
         if self.family not in ("owlvit", "owlv2"):
             raise LookwhereError(
                 f"vision.detector: {name!r} is not an OWL-ViT or OWLv2 model. Name one, such as "

@@ -81,7 +81,7 @@ class TextTower:
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(len(self.places))
         pad = configuration(folder, "tokenizer_config.json")["pad_token"]
-        self.pad = self.tokenizer.token_to_id(pad)
+        self.pad = self.tokenizer.encode(pad).ids[0]
 
     def embed(self, texts: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         """Each text with its vector, in batches of one length."""
