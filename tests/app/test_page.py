@@ -19,7 +19,7 @@ QUESTION = "What color is the cup?"
 
 @pytest.fixture(scope="module")
 def url(trained):
-    app = create_app(lookwhere.load(trained(guide="mask")))
+    app = create_app(lookwhere.load(trained()))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = Thread(target=server.run, args=[[listener]])
@@ -84,9 +84,7 @@ def test_boxes_can_be_drawn_renamed_downloaded_and_deleted(page, data, trained):
     rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
     boxes = [(r["name"], [float(r[side]) for side in ("x", "y", "width", "height")]) for r in rows]
     assert boxes[1] == ("cup", pytest.approx([112, 112, 56, 56], abs=1))
-    answer = lookwhere.load(trained(guide="mask")).ask(
-        data / "images/0.png", QUESTION, regions=boxes
-    )
+    answer = lookwhere.load(trained()).ask(data / "images/0.png", QUESTION, regions=boxes)
     expect(page.locator("#answer")).to_have_text(answer.answer)
 
     page.get_by_label("Name of box 2").fill("boat")
@@ -104,8 +102,8 @@ def test_the_keyboard_alone_will_do(page, data):
                 return
         pytest.fail(f"{key} never reaches {selector}")
 
-    reach("#choose")
     with page.expect_file_chooser() as chooser:
+        reach("#choose")
         page.keyboard.press("Enter")
     chooser.value.set_files(data / "images/0.png")
     expect(page.get_by_label("Question")).to_be_focused()

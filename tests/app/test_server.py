@@ -1,17 +1,18 @@
 import io
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 
 import lookwhere
-from lookwhere.app import guard, uploads
+from lookwhere.app import guard, inputs, uploads
 from lookwhere.app.server import create_app, serve
 from lookwhere.data.photos import open_photo
 from lookwhere.data.regions import read_regions
-from lookwhere.vision.regions import grid
+from lookwhere.vision.regions import RegionFinder
 
 QUESTION = "What color is the cup?"
 BOXES = [{"name": "cup", "box": [10, 10, 90, 90]}, {"name": "hat", "box": [120, 120, 50, 60]}]
@@ -69,15 +70,19 @@ def test_a_photo_is_encoded_once_for_all_its_questions_and_boxes(client, model, 
     assert passes == [1]
 
 
-def test_an_empty_list_means_no_boxes_and_none_means_find_them(client, model, photo, monkeypatch):
-    def find(photos, things):
-        return [grid(one, 2) for one in photos]
-
-    monkeypatch.setattr(model.answerer.scenes.finder, "find", find)
-    assert len(ask(client, photo).json()["regions"]) == 5
-    assert [one["name"] for one in ask(client, photo, regions=[]).json()["regions"]] == [
-        "whole photo"
-    ]
+def test_an_empty_list_means_no_boxes_and_none_means_find_them(trained, data):
+    """The detector is a stand-in that finds the same two boxes in every photo."""
+    model = lookwhere.load(trained())
+    vision = model.answerer.settings.vision.model_copy(update={"regions": "auto"})
+    model.answerer.settings = model.answerer.settings.model_copy(update={"vision": vision})
+    finder = model.answerer.scenes.finder = RegionFinder(vision)
+    found = inputs.photo(data / "images/0.png", BOXES).regions
+    finder._detector = SimpleNamespace(find=lambda bare: [found] * len(bare))
+    with TestClient(create_app(model), base_url="http://localhost") as client:
+        photo = upload(client, (data / "images/0.png").read_bytes()).json()["id"]
+        left_out, empty = (ask(client, photo, regions=some).json() for some in (None, []))
+    assert [one["name"] for one in left_out["regions"]] == ["whole photo", "cup", "hat"]
+    assert [one["name"] for one in empty["regions"]] == ["whole photo"]
 
 
 def test_downloaded_boxes_read_back_and_hold_no_formula(client, photo, data, tmp_path):

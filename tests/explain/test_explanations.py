@@ -145,7 +145,7 @@ def test_html_stands_alone_and_keeps_text_as_typed(answer, tmp_path):
 
 
 def test_a_picture_keeps_text_as_typed(answer, tmp_path):
-    answer.explain(tmp_path / "why.svg")
+    replace(answer, weights=np.array([0.1, 0.3, 0.6])).explain(tmp_path / "why.svg")
     assert all(typed in svg_text(tmp_path / "why.svg") for typed in (QUESTION, NAME, FILE))
 
 

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import uvicorn
 from fastapi import FastAPI, File, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
@@ -24,7 +25,7 @@ from lookwhere.app.uploads import Uploads
 from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.limits import MAX_CHOICES, MAX_REGIONS, MAX_TEXT, MAX_UPLOAD
-from lookwhere.core.records import Photo
+from lookwhere.core.records import Photo, Regions
 from lookwhere.data.regions import regions_csv
 from lookwhere.explain.explanation import document, explain
 from lookwhere.explain.pages import templates
@@ -33,6 +34,9 @@ from lookwhere.explain.view import view_of
 
 PAGE = Path(__file__).parent / "page"
 PREVIEW = 1600  # pixels along the longer side
+# Stands for "no boxes", and is then taken away. A photo with none would have some found, and taking
+# those away would paint the things in them out of what the pretrained model sees.
+ONE_PIXEL = Regions(("",), np.array([[0, 0, 1, 1]], np.float32))
 
 T = TypeVar("T")
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -107,17 +111,17 @@ def create_app(model: Model, names: Collection[str] = ()) -> FastAPI:
 
     def answered(asked: Asked) -> Answer:
         photo, floor = boxed(asked), asked.min_confidence
+        emptied = asked.regions is not None and not photo.regions
+        if bare := emptied and settings.vision.regions == "auto":
+            photo = replace(photo, regions=ONE_PIXEL)
         answer = model.ask(photo, asked.question, choices=asked.choices, min_confidence=floor)
-        found = frozenset(range(1, len(answer.scene.photo.regions) + 1))
-        if asked.regions is None or photo.regions or not found:
-            return answer
-        # To a model, a photo without boxes is one to find boxes in.
-        (bare,) = model.answerer.answer([replace(answer.scene.query, hidden=found)])
-        return replace(bare, min_confidence=floor)
+        if bare:
+            (answer,) = model.answerer.answer([replace(answer.scene.query, hidden=frozenset({1}))])
+        return replace(answer, min_confidence=floor)
 
     @app.get("/api/model")
     async def describe() -> dict[str, Any]:
-        """The name, backbone and guides of the model, if it takes_boxes, and max_upload bytes."""
+        """The model: name, backbone, guides, takes_boxes, and max_upload in bytes."""
         return {
             "name": model.folder.resolve().name if model.folder else "pretrained",
             "backbone": settings.backbone,

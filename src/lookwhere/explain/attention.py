@@ -9,6 +9,7 @@ from textwrap import fill
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from lookwhere.answering.answer import Answer, AttentionMaps
@@ -30,6 +31,7 @@ POOLED: dict[Kind, str] = {
     (SUMMARY, "words"): "Pooling of words",
     (SUMMARY, "regions"): "Pooling of regions",
 }
+SCALE = PowerNorm(0.5, 0, 1)  # one for all maps; the root keeps small weights apart
 PANEL = 3.6  # inches, for up to 24 tokens
 CHOICES_ACROSS, MOST_CHOICES = 4, 24
 
@@ -73,25 +75,29 @@ def draw_sites(path: Path, panels: Sequence[Panel], layer: int, head: int | None
     heights = [side * min(image.height / image.width, 1)]
     heights += [side * (0.07 if kind in POOLED else 0.66) for kind in titles]
     with drawing.styled():
-        size = (side + 1) * len(panels) + 0.4, sum(heights) + 0.95 * len(titles) + 1.7
+        size = (side + 1) * len(panels) + 0.4, sum(heights) + 0.95 * len(titles) + 2.1
         figure = _figure(size, panels[0])
         grid = figure.subplots(len(heights), len(panels), squeeze=False, height_ratios=heights)
         for panel, maps, (top, *column) in zip(panels, chosen, grid.T, strict=True):
             view = view_of(panel.answer)
             drawing.draw_photo(top, shaded(image, panel.answer), view, 1.25 * 72 * side)
             said = f"{shortened(view.verdict, 40)}  ({panel.answer.confidence:.0%})"
-            top.set_title(printable(panel.title) + "\n" + printable(said), linespacing=1.5, size=11)
+            top.set_title(
+                f"\n{printable(panel.title)}\n{printable(said)}", linespacing=1.5, size=11
+            )
             for axes, (kind, title) in zip(column, titles.items(), strict=True):
                 axes.set_title(title, loc="left", size=9.5, weight="bold")
                 _heat(axes, maps.get(kind), kind, panel.maps, side)
         where = "last layer" if layer == -1 else f"layer {layer}"
         which = "mean of the heads" if head is None else f"head {head}"
         bar = figure.colorbar(
-            ScalarMappable(cmap="inferno"),
+            ScalarMappable(SCALE, "inferno"),
             ax=grid.ravel().tolist(),
             location="bottom",
             fraction=0.1 / size[1],
-            aspect=30,
+            aspect=40,
+            ticks=(0, 0.05, 0.25, 0.5, 1),
+            format="%g",
             pad=0.01,
         )
         bar.set_label(f"weight (each row sums to 1); {where}, {which}", size=8.5)
@@ -143,7 +149,7 @@ def _heat(
         axes.text(0.5, 0.5, "no such site", ha="center", va="center", color=MUTED, size=9)
         axes.set(xticks=[], yticks=[])
         return
-    axes.imshow(weights, cmap="inferno", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    axes.imshow(weights, "inferno", SCALE, aspect="auto", interpolation="nearest")
     rows, columns = (
         [printable(shortened(label, 24)) for label in _labels(maps, span)] for span in kind
     )

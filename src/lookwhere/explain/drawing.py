@@ -23,7 +23,7 @@ ACCENT, WARNING = "#2f5fe0", "#c2410c"
 OTHER_SCRIPTS = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
 STYLE = {
     "text.parse_math": False,  # "$5 or $6" is no formula
-    "text.usetex": False,
+    "text.hinting": "no_hinting",  # so that text is as wide as it measures
     "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
     "text.color": INK,

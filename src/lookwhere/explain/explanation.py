@@ -1,6 +1,7 @@
 """Why an answer was given: where the model looked, and what it says without those regions."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 
 from PIL.Image import Image
@@ -12,8 +13,8 @@ from lookwhere.explain.pages import render
 from lookwhere.explain.shading import reduced, shaded
 from lookwhere.explain.view import FAINT, Mark, View, verdict, view_of
 
-TAKEN_BOXES = (1, 3)  # how many of the heaviest regions are taken away, in turn
-TAKEN_CELLS = (0.1, 0.25)  # the same, as shares of a grid
+TAKEN_BOXES = 3
+TAKEN_CELLS = (0.1, 0.25)  # shares of a grid
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,7 @@ def fragment(explanation: Explanation) -> str:
 
 
 def _removals(model: Answerer, answer: Answer, view: View) -> list[Removal]:
-    scene = answer.scene
-    heavy = [mark for mark in view.regions if mark.weight >= FAINT] or view.regions
-    counts = (
-        [round(len(heavy) * share) or 1 for share in TAKEN_CELLS] if view.cells else TAKEN_BOXES
-    )
-    groups = [heavy[:count] for count in sorted({min(count, len(heavy)) for count in counts})]
+    scene, groups = answer.scene, _heaviest(view)
     # A crowded photo's unseen regions must not step into the freed places.
     unseen = scene.query.hidden | (set(range(len(scene.photo.regions) + 1)) - set(scene.kept))
     hidden = [unseen | {mark.number for mark in group} for group in groups]
@@ -89,7 +85,17 @@ def _removals(model: Answerer, answer: Answer, view: View) -> list[Removal]:
     ]
 
 
+def _heaviest(view: View) -> list[list[Mark]]:
+    """The heaviest region, then the heaviest few boxes. Of a grid, the heaviest cells."""
+    heavy = [mark for mark in view.regions if mark.weight >= FAINT] or view.regions
+    boxes = [mark for mark in heavy if mark.number]
+    first, second = heavy[:1], boxes[:TAKEN_BOXES]
+    if view.cells and boxes:
+        first, second = (boxes[: ceil(len(view.regions) * share)] for share in TAKEN_CELLS)
+    return [first] if second in ([], first) else [first, second]
+
+
 def _label(group: list[Mark], view: View) -> str:
     if view.cells and len(group) > 1:
-        return f"the top {len(group)}"
+        return f"the top {len(group)} cells"
     return ", ".join(mark.label for mark in group)

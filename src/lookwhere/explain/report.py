@@ -20,7 +20,7 @@ from lookwhere.explain.shading import reduced, shaded
 from lookwhere.explain.view import verdict, view_of
 from lookwhere.studies.evaluation import Evaluation
 
-LISTED = 12  # confusions, keywords and mistakes
+LISTED = 9  # confusions, keywords and mistakes
 THUMBNAIL = 520  # pixels
 NOUN = WORD_GROUPS.index("noun")
 

@@ -13,9 +13,9 @@ from lookwhere.data.photos import pixels
 from lookwhere.explain.view import Mark, View, frames, is_grid, lights
 
 SIDE = 1000  # pixels along a shown photo's longer side, at most
-SHADOW, DEPTH = (12, 14, 22), 0.68  # what covers a region of no weight, and how thickly
+SHADOW, DEPTH = (12, 14, 22), 0.62  # what covers a region of no weight, and how thickly
 HEAT = ((0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164))  # cold to hot
-LETTER, LINE = 0.0125, 0.036  # a tag's size, as shares of the photo's longer side
+LETTER, LINE = 0.0135, 0.036  # a tag's size, as shares of the photo's longer side
 TAG_LETTERS = 24
 
 
@@ -61,9 +61,11 @@ def _field(image: Image.Image, scene: Scene, weights: np.ndarray) -> Image.Image
     return field
 
 
-def tags(view: View, size: tuple[int, int]) -> list[tuple[Mark, str, float, float]]:
+def tags(
+    view: View, size: tuple[int, int], scale: float = 1
+) -> list[tuple[Mark, str, float, float]]:
     """Each heavy box's tag, and its top left corner, moved down until it covers no other."""
-    letter, line = LETTER * max(size) / size[0], LINE * max(size) / size[1]
+    letter, line = scale * LETTER * max(size) / size[0], scale * LINE * max(size) / size[1]
     placed: list[tuple[Mark, str, float, float]] = []
     for mark in view.outlined:
         if not mark.listed:

@@ -152,7 +152,7 @@ $("file").onchange = () => {
 };
 $("sample").onclick = async () => {
   await open(new File([await (await call("sample.jpg")).blob()], "sample.jpg"));
-  $("question").value = "What color is the spoon?";
+  $("question").value = "What is the spoon made of?";
   if (photo) $("form").requestSubmit();
 };
 document.onpaste = (event) => open(event.clipboardData.files[0]);

@@ -2,7 +2,7 @@
 
 import { $, make, percent, tint } from "./dom.js";
 
-const DEPTH = 0.68; // of the shade over a region of no weight
+const DEPTH = 0.62; // of the shade over a region of no weight
 const SIDE = 800; // of the shade's canvas
 
 let view = null;
