@@ -35,7 +35,7 @@ SAVED = {
     "semicolons": lambda text: parted(text, ";").replace("10.5", "10,5"),
     "tabs": lambda text: parted(text, "\t"),
     "headings": lambda text: text.replace("image,", " IMAGE ,"),
-    "title": lambda text: "Survey of 2024, image set\n\n" + text,
+    "title": lambda text: "Image, set of 2024\n\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n,,,,\n\n"),
 }
 

@@ -95,7 +95,7 @@ class Boxes(defaultdict[str, Marks]):
             corner, extent, edge = boxes[:, :2], boxes[:, 2:], size[owner]
             low, high = corner.clip(0, edge), (corner + extent).clip(0, edge)
             has_area = (high > low).all(1) & np.isfinite(boxes).all(1)
-            spills = ((corner < -SLACK) | (corner + extent > edge + SLACK)).any(1)
+            spills = ((corner < -SLACK) | (corner + extent > edge + SLACK)).max(1)
             sideways = _sideways(frame, size)[owner]
         fractions = np.maximum.reduceat(boxes.max(1), starts[:-1])[owner] <= 1
         fractions &= has_area & (edge.max(1) > 1)

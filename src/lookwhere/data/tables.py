@@ -36,7 +36,7 @@ Numbered = Iterator[tuple[int, list[str]]]
 class Table:
     """Rows of text by lower-case column name, each with its number in the file.
 
-    The header is the first row that names one of the `known` columns. `columns` gives the table's
+    The header is the row near the top that names most `known` columns. `columns` gives the table's
     own name for any of them. Empty cells are absent from a row, and a JSON list stays JSON.
     """
 
@@ -132,12 +132,9 @@ def _key(heading: str) -> str:
 
 
 def _header(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
-    """The place of the first row of several cells that names a known column, else the widest."""
-    widths = [sum(map(bool, row)) for row in rows]
-    for place, row in enumerate(rows):
-        if widths[place] > 1 and any(_key(cell) in known for cell in row):
-            return place
-    return widths.index(max(widths)) if rows else 0
+    """The place of the row that names most known columns; among equals, the first widest."""
+    merits = [(sum(_key(cell) in known for cell in row), sum(map(bool, row))) for row in rows]
+    return merits.index(max(merits)) if rows else 0
 
 
 def separator(path: Path, known: Collection[str] = ()) -> str:

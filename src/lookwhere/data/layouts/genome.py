@@ -26,10 +26,8 @@ def contents(folder: Path, settings: DataSettings, answers: bool, problems: Prob
     questions = _file(folder, "question_answers")
     assert questions
     scenes = _vrr_scenes(folder)
-    if scenes and settings.region_text == "names":
-        boxes, ids = scenes, {}
-    else:
-        boxes, ids = named_boxes(folder, settings)
+    from_scenes = scenes and settings.region_text == "names"
+    boxes, ids = (scenes, {}) if from_scenes else named_boxes(folder, settings)
     add_frames(folder, boxes)
     entries = _entries(questions, set(scenes), boxes, ids)
     return Contents("VrR-VG" if scenes else "Visual Genome", entries, photos_by_id(folder), boxes)

@@ -1,5 +1,6 @@
 """lookwhere's own layout: images/, a table of questions and, if there are any, boxes."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def contents(folder: Path, settings: DataSettings, answers: bool, problems: Prob
     def hint(photo: str) -> str:
         if several := find.candidates(photo):
             return f" It could be {' or '.join(several[:3])}: write the whole path."
-        return did_you_mean(photo[:200], find.names[:20_000])
+        place = bisect(find.names, photo)  # comparing with every name of a big set is slow
+        return did_you_mean(photo[:200], find.names[max(0, place - 200) : place + 200])
 
     return Contents(
         NAME,
