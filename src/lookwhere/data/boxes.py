@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.limits import MAX_REGIONS, MAX_TEXT
@@ -78,7 +79,7 @@ class Boxes(defaultdict[str, Marks]):
         size = np.array([sizes[photo] for photo in photos], np.float32)
         frame = np.array([self[photo].frame or sizes[photo] for photo in photos], np.float32)
 
-        def report(fault: Fault, which: np.ndarray) -> None:
+        def report(fault: Fault, which: ArrayLike) -> None:
             rows = np.flatnonzero(which)
             shown = rows[: fault.named]
             for row in shown:
@@ -95,7 +96,7 @@ class Boxes(defaultdict[str, Marks]):
             corner, extent, edge = boxes[:, :2], boxes[:, 2:], size[owner]
             low, high = corner.clip(0, edge), (corner + extent).clip(0, edge)
             has_area = (high > low).all(1) & np.isfinite(boxes).all(1)
-            spills = ((corner < -SLACK) | (corner + extent > edge + SLACK)).max(1)
+            spills = ((corner < -SLACK) | (corner + extent > edge + SLACK)).any(1)
             sideways = _sideways(frame, size)[owner]
         fractions = np.maximum.reduceat(boxes.max(1), starts[:-1])[owner] <= 1
         fractions &= has_area & (edge.max(1) > 1)
