@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from random import Random
 from statistics import mean
@@ -66,6 +67,7 @@ class Stock:
     def answer_again(self, query: Query, one_tile: bool) -> str:
         """The same answer, without encoding the last photo a second time. Never timed."""
 
+        @wraps(self.encode)  # generate reads its signature
         def encode(*args, **kwargs):
             if self.last[0] != (query.photo.digest, one_tile):
                 self.last = (query.photo.digest, one_tile), self.encode(*args, **kwargs)
@@ -96,8 +98,10 @@ def rows(data: Path, photos: int = PHOTOS) -> list[tuple[str, str, float, float]
     pairs = []
     for (name, text), parsed in zip(chosen, parse([text for _, text in chosen]), strict=True):
         photo = replace(dataset.photos[name], regions=Regions())
-        thing = parsed.subject or next(iter(parsed.things), "photo")
-        pairs.append((Query(photo, text), Query(photo, f"What is the {thing} made of?")))
+        further = f"Where is the {next(iter(parsed.things), 'photo')}?"
+        if parsed.subject:
+            further = f"What is the {parsed.subject} made of?"
+        pairs.append((Query(photo, text), Query(photo, further)))
 
     with TemporaryDirectory() as cache, patch.dict(os.environ, LOOKWHERE_CACHE=cache):
         model = PretrainedModel(resolve())

@@ -63,7 +63,7 @@ class Ballot:
 class Rule(Section):
     """A weight for each feature, by kind of question, and a line that corrects confidences."""
 
-    weights: dict[Kind, Weights] = Field(dict.fromkeys(KINDS, PRIOR), min_length=len(KINDS))
+    weights: dict[Kind, Weights] = Field(default=dict.fromkeys(KINDS, PRIOR), min_length=len(KINDS))
     slope: float = 1.0
     shift: float = 0.0
     calibrated_on: NonNegativeInt = 0  # questions

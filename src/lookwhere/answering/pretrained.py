@@ -127,7 +127,9 @@ class PretrainedModel(Answerer):
             return store.fill(keys, compute)
 
         said = iter(cached(self._search, [(p, "") for p in prompts if not p.scene.query.choices]))
-        scores = [{} if prompt.scene.query.choices else next(said) for prompt in prompts]
+        scores: list[dict[str, float]] = [
+            {} if prompt.scene.query.choices else next(said) for prompt in prompts
+        ]
         others = [
             prompt.scene.query.choices or _new(offered, own)
             for (prompt, offered), own in zip(questions, scores, strict=True)

@@ -21,7 +21,7 @@ from lookwhere.vision.tiles import Tile
 
 BRIEFLY = "\nGive a very brief answer."
 LEAD = "Question: "  # where choices are listed
-LONGEST_PROMPT, LONGEST_ANSWER = 3600, 256  # tokens
+LONGEST_PROMPT, LONGEST_ANSWER = 1500, 256  # tokens
 LONGEST_LIST = 1500  # bytes of listed choices
 NUMBER_WORDS = {digits: word for word, digits in DIGITS.items()}
 
@@ -142,7 +142,8 @@ class Writer:
 
 
 def _word_of_character(question: str, words: Sequence[str]) -> dict[int, int]:
-    owners, text, end = {}, question.lower(), 0
+    owners: dict[int, int] = {}
+    text, end = question.lower(), 0
     for number, word in enumerate(words):
         if (start := text.find(word, end)) >= 0:
             end = start + len(word)

@@ -21,7 +21,8 @@ def tiles_for(scene: Scene, settings: Settings) -> tuple[Tile, ...]:
     boxes = [_inside(corners, size) for corners in _corners(photo.all_boxes)]
     if settings.control in ("question", "choices", "names"):
         return (Tile(photo, boxes[0], painted=(boxes[0],)),)
-    painted, spared = tuple(box for number, box in enumerate(boxes) if number in hidden), ()
+    painted = tuple(box for number, box in enumerate(boxes) if number in hidden)
+    spared: tuple[Corners, ...] = ()
     if 0 in hidden:
         painted, spared = (boxes[0],), tuple(boxes[number] for number in scene.kept[1:])
     crops = [boxes[0]]

@@ -1,4 +1,8 @@
-"""SmolVLM's language model, frozen, run straight from a checkpoint's tensors."""
+"""SmolVLM's language model, frozen, run straight from a checkpoint's tensors.
+
+Fused, prepacked matrices take about half the time of transformers' Llama on a few tokens, and
+answering is spared that library's import.
+"""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

@@ -17,7 +17,7 @@ from lookwhere.core import runtime
 from lookwhere.models.llama import Llama
 from lookwhere.vision.pixels import batches
 
-ROOM = 4096  # nodes; no sequence may be longer
+ROOM = 4096  # nodes; a sequence should take under half of them
 PASS = 256  # nodes computed at a time
 
 
@@ -155,9 +155,9 @@ class Sight:
             weights = self.weights(queries, keys).unflatten(0, (keys.shape[1], -1))
             mixed = (weights @ values.transpose(0, 1)[:, None].float()).flatten(0, 1)
         else:
-            heads = (part.transpose(0, 1)[None] for part in (queries, keys, values))
+            queries, keys, values = (part.transpose(0, 1)[None] for part in (queries, keys, values))
             bias = self.bias.to(queries.dtype)
-            mixed = F.scaled_dot_product_attention(*heads, attn_mask=bias, enable_gqa=True)[0]
+            mixed = F.scaled_dot_product_attention(queries, keys, values, bias, enable_gqa=True)[0]
         return mixed.transpose(0, 1).flatten(1)
 
     def weights(self, queries: Tensor, keys: Tensor) -> Tensor:

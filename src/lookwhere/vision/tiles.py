@@ -51,8 +51,10 @@ class Tile:
             return (*starts.tolist(), *ends.tolist())
 
         spared = [(image.crop(placed(corners)), placed(corners)) for corners in self.spared]
-        for paint, place in [*((PAINT, placed(corners)) for corners in self.painted), *spared]:
-            image.paste(paint, place)
+        for corners in self.painted:
+            image.paste(PAINT, placed(corners))
+        for piece, place in spared:
+            image.paste(piece, place)
         square = image.resize((size, size), Image.Resampling.LANCZOS, placed(self.corners))
         return np.asarray(square)
 
