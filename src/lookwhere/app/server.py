@@ -110,14 +110,14 @@ def create_app(model: Model, names: Collection[str] = ()) -> FastAPI:
         return inputs.photo(uploads[body.photo], regions)
 
     def answered(asked: Asked) -> Answer:
-        photo, floor = boxed(asked), asked.min_confidence
+        photo = boxed(asked)
         emptied = asked.regions is not None and not photo.regions
         if bare := emptied and settings.vision.regions == "auto":
             photo = replace(photo, regions=ONE_PIXEL)
-        answer = model.ask(photo, asked.question, choices=asked.choices, min_confidence=floor)
+        answer: Answer = model.ask(photo, asked.question, choices=asked.choices)
         if bare:
             (answer,) = model.answerer.answer([replace(answer.scene.query, hidden=frozenset({1}))])
-        return replace(answer, min_confidence=floor)
+        return replace(answer, min_confidence=asked.min_confidence)
 
     @app.get("/api/model")
     async def describe() -> dict[str, Any]:

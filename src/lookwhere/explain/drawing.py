@@ -49,8 +49,10 @@ def styled() -> Iterator[None]:
 
 
 def save(figure: Figure, path: Path) -> None:
+    # Compressing a photo harder takes longer than drawing it, and saves little.
+    quick: Any = {"pil_kwargs": {"compress_level": 2}} if path.suffix.lower() == ".png" else {}
     with whole(path) as draft:
-        figure.savefig(draft)
+        figure.savefig(draft, **quick)
 
 
 def printable(text: str) -> str:

@@ -54,7 +54,7 @@ def write_report(path: Path, evaluation: Evaluation, model_folder: Path | None) 
 def confusions(wrong: list[tuple[Question, Answer]]) -> list[tuple[str, str, int]]:
     """The commonest pairs of a right answer and the one given, with their counts."""
     counts: Counter[tuple[str, str]] = Counter()
-    written = {}
+    written: dict[tuple[str, str], tuple[str, str]] = {}
     for question, answer in wrong:
         right, said = question.answer or "", verdict(answer)
         key = normalise(right), normalise(said)
