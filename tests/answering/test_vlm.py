@@ -110,7 +110,7 @@ def test_likelihood_and_attention_are_those_of_transformers(model, stock, photo,
 
     looked = torch.cat(output.attentions)[:, :, -3, ids == 49190].mean((0, 1)).numpy()
     assert reading.weights == pytest.approx(by_region(looked, prompt.scene, prompt.tiles), abs=2e-3)
-    assert reading.used_links == (question == BALL)
+    assert len(reading.used_links) == (question == BALL)
 
 
 def test_an_answer_depends_neither_on_its_batch_nor_on_the_room_left(

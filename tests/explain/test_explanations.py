@@ -48,7 +48,7 @@ def made_up(weights, boxes=(), text="cup", words=("cup",), links=(), used=True, 
     keywords = tuple(Keyword(word, (place,)) for place, word in enumerate(words))
     structure = Structure(Parse(words, (2,) * len(words), keywords, (), None), links, ())
     scene = Scene(Query(photo, text), photo, range(len(weights)), photo.regions.names, structure)
-    return Answer((Candidate("red", 0.4),), False, scene, np.array(weights), used)
+    return Answer((Candidate("red", 0.4),), False, scene, np.array(weights), links if used else ())
 
 
 def text_of(html):

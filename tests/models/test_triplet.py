@@ -1,4 +1,4 @@
-"""The poster's four mechanisms, each against a worked example, and together against a plain form."""
+"""The poster's four mechanisms, each against a worked example, and all against a plain form."""
 
 from dataclasses import replace
 from math import exp, inf, log

@@ -37,7 +37,7 @@ class Scripted(Answerer):
         structure = Structure(Parse(("bus",), (2,), (), (), None), links, ())
         names = self.found.regions.names
         scene = Scene(query, self.found, range(len(names) + 1), names, structure)
-        return Answer((Candidate(said, 0.8),), True, scene, np.ones(len(names) + 1), True)
+        return Answer((Candidate(said, 0.8),), True, scene, np.ones(len(names) + 1), ())
 
     def attention(self, query):
         raise NotImplementedError

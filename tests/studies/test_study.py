@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 import sys
 import time
@@ -53,6 +54,14 @@ def test_more_questions_about_the_same_photos_do_not_narrow_the_interval():
     repeated = paired_gain(np.tile(credits, 9), np.tile(baseline, 9), photos * 9)
     assert repeated == pytest.approx(paired_gain(credits, baseline, photos))
     assert paired_gain(credits, credits, photos) == (0, 0, 0)
+
+
+def test_folds_keep_a_group_in_one_split(data, tmp_path):
+    rows = [f"{n}.png,What is it?,a kite,patient {n % 10}" for n in range(30)]
+    shutil.copytree(data / "images", tmp_path / "images")
+    (tmp_path / "questions.csv").write_text("\n".join(["image,question,answer,group", *rows]))
+    for fold in folds_of(read(tmp_path), 3):
+        assert len({(int(q.photo[:-4]) % 10, q.split) for q in fold.dataset.questions}) == 10
 
 
 def test_folds_test_each_question_once_and_keep_a_photo_and_its_copy_in_one_split(data):

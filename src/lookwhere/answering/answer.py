@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from lookwhere.answering.scenes import Scene, SceneMaker
 from lookwhere.core.records import WHOLE_PHOTO, Query
 from lookwhere.core.settings import Settings
-from lookwhere.core.structure import NamedLink, named_links
+from lookwhere.core.structure import Link, NamedLink, named_links
 
 if TYPE_CHECKING:
     from lookwhere.attention.sites import Site
@@ -36,7 +36,7 @@ class Answer:
     calibrated: bool  # whether confidences were fitted to held-out questions
     scene: Scene
     weights: np.ndarray  # each kept region's share in the final pooling, or the nearest thing
-    used_links: bool  # whether the links took part in this answer
+    used_links: tuple[Link, ...]  # those of the scene's that took part in this answer
     min_confidence: float = 0.0
 
     @property
@@ -63,7 +63,7 @@ class Answer:
     @property
     def links(self) -> list[NamedLink]:
         """The links that the model used."""
-        return named_links(self.scene.structure, self.scene.names) if self.used_links else []
+        return named_links(replace(self.scene.structure, links=self.used_links), self.scene.names)
 
     def to_json(self) -> dict[str, Any]:
         return {

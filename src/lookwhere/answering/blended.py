@@ -113,7 +113,7 @@ class BlendedModel(Answerer):
             calibrated=rule.calibrated_on > 0,
             scene=opinions.scene,
             weights=trust * opinions.focus_weights + (1 - trust) * opinions.reading.weights,
-            used_links=self.focus.uses_links or opinions.reading.used_links,
+            used_links=self.focus.used_links(opinions.scene) or opinions.reading.used_links,
         )
 
 

@@ -9,10 +9,10 @@ from lookwhere.answering.scenes import Scene, SceneMaker
 from lookwhere.answering.vocabulary import (
     Vocabulary,
     bert_tokenizer,
+    encoded_table,
     is_glove,
     text_table,
     word_pieces,
-    word_table,
 )
 from lookwhere.core.batch import Batch, Choices, Span, Words
 from lookwhere.core.graphs import graphs_of
@@ -52,16 +52,15 @@ class Examples:
         if not (self.backbone.word_pieces or is_glove(settings.model.words)):
             parses = [*(scene.structure.parse for scene in scenes), *self.choice_parses.values()]
             words = (word for parsed in parses for word in parsed.words)
-            self.word_vectors = word_table(words, settings.model.words)
-        names = (name for some in {scene.names for scene in scenes} for name in some)
+            self.word_vectors = encoded_table(words, settings.model.words)
+        names = {name for some in {scene.names for scene in scenes} for name in some}
         if self.backbone.reads_texts:
-            names = list(names)
-            questions = (scene.query.text for scene in scenes)
-            self.texts = text_table([*choices, *names, *questions], settings)
+            self.texts = text_table([*choices, *names], settings)
+            self.questions = encoded_table((scene.query.text for scene in scenes), MINILM)
         elif choices and not self.backbone.reads_choices:
             self.texts = text_table(choices, settings)
         if settings.control == "names":
-            self.name_vectors = word_table(names, MINILM)
+            self.name_vectors = encoded_table(names, MINILM)
 
     def __len__(self) -> int:
         return len(self.scenes)
@@ -88,7 +87,8 @@ class Examples:
         graphs = self.settings.graphs if self.settings.guides else ()
         question_texts = name_texts = None
         if self.backbone.reads_texts:
-            question_texts = self._texts(["" if unseen else s.query.text for s in scenes])
+            asked = self.questions.of("" if unseen else scene.query.text for scene in scenes)
+            question_texts = torch.from_numpy(asked)
             name_texts = self._texts([name for s in scenes for name in ("", *s.names)])
         return Batch(
             words=words,

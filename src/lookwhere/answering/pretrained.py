@@ -20,6 +20,7 @@ from lookwhere.core.cache import Store, digest
 from lookwhere.core.console import progress
 from lookwhere.core.records import WHOLE_PHOTO, Query
 from lookwhere.core.settings import Settings
+from lookwhere.core.structure import Link
 from lookwhere.data.answers import normalise
 from lookwhere.models.llama import Llama
 from lookwhere.models.token_tree import TokenTree
@@ -36,7 +37,7 @@ class Reading:
 
     scores: dict[str, float]  # log-probabilities of answers, or of all the choices; best first
     weights: np.ndarray  # over the kept regions
-    used_links: bool
+    used_links: tuple[Link, ...]
 
 
 class PretrainedModel(Answerer):
@@ -147,7 +148,7 @@ class PretrainedModel(Answerer):
                 Reading(
                     {answer: float(score - total) for answer, score in ranked},
                     by_region(np.array(looked), prompt.scene, prompt.tiles),
-                    used_links=len(prompt.tiles) > 1 or prompt.masked,
+                    prompt.used_links,
                 )
             )
         return readings

@@ -11,10 +11,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from lookwhere.answering.scenes import Scene
-from lookwhere.answering.zoom import coverage, tiles_for
+from lookwhere.answering.zoom import coverage, subject_links, tiles_for
 from lookwhere.core.cache import digest
 from lookwhere.core.graphs import graphs_of
 from lookwhere.core.settings import Settings
+from lookwhere.core.structure import Link
 from lookwhere.data.answers import DIGITS, normalise
 from lookwhere.models.token_tree import Masked, Patch, Token
 from lookwhere.vision.tiles import Tile
@@ -61,6 +62,12 @@ class Prompt:
     @property
     def text(self) -> str:
         return wording(self.question, self.letters)
+
+    @property
+    def used_links(self) -> tuple[Link, ...]:
+        if self.masked:
+            return self.scene.structure.links
+        return subject_links(self.scene) if len(self.tiles) > 1 else ()
 
     def reply(self, answer: str) -> str:
         """How the model would give this answer."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lookwhere.answering import folder
 from lookwhere.answering.answer import TOP, Answer, Answerer, AttentionMaps, Candidate
 from lookwhere.answering.examples import Examples
-from lookwhere.answering.scenes import SceneMaker
+from lookwhere.answering.scenes import Scene, SceneMaker
 from lookwhere.answering.vocabulary import bert_tokenizer
 from lookwhere.attention.sites import SUMMARY, Guide, Guides, Recorder, Site
 from lookwhere.core import runtime
@@ -21,6 +21,7 @@ from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import WHOLE_PHOTO, Query
 from lookwhere.core.settings import Settings
+from lookwhere.core.structure import Link
 from lookwhere.data.answers import normalise
 from lookwhere.guidance.mask import Mask
 from lookwhere.models.network import Network
@@ -47,7 +48,7 @@ class Scored:
 
     @property
     def best(self) -> str:
-        return self.answers[self.scores.argmax()]
+        return self.answers[int(self.scores.argmax())]
 
 
 def probabilities(scores: np.ndarray, temperature: float) -> np.ndarray:
@@ -153,15 +154,15 @@ class TrainedModel(Answerer):
                 calibrated=calibration.questions > 0,
                 scene=examples.scenes[one.row],
                 weights=one.weights[best[0] if len(one.weights) > 1 else 0].copy(),
-                used_links=self.uses_links,
+                used_links=self.used_links(examples.scenes[one.row]),
             )
         return [answers[row] for row in range(len(queries))]
 
-    @property
-    def uses_links(self) -> bool:
+    def used_links(self, scene: Scene) -> tuple[Link, ...]:
         """Supervision acts in training alone, so only a mask or the backbone can read links."""
         guides, reads = self.settings.guides, self.network.backbone.reads_links
-        return "w2r" in self.settings.graphs and ("mask" in guides or (reads and bool(guides)))
+        used = "w2r" in self.settings.graphs and ("mask" in guides or (reads and guides))
+        return scene.structure.links if used else ()
 
     def unknown(self, choices: Sequence[str]) -> list[str]:
         known = self.description.vocabulary.answer_ids

@@ -67,13 +67,15 @@ def is_glove(source: str) -> bool:
     return Path(source).suffix.lower() in (".txt", ".vec", ".gz")
 
 
-def word_table(words: Iterable[str], source: str) -> VectorTable:
-    return VectorTable(words, [lambda texts: embed(texts, source)])
+def encoded_table(texts: Iterable[str], model: str) -> VectorTable:
+    return VectorTable(texts, [lambda some: embed(some, model)])
 
 
 def shares_text_space(settings: Settings) -> bool:
     """Whether region features can be compared with their encoder's own text vectors."""
-    return "siglip" in settings.vision.encoder.lower() and "timm/" not in settings.vision.encoder
+    encoder = settings.vision.encoder.lower()
+    encoded = settings.control != "names" and not settings.data.features
+    return encoded and "siglip" in encoder and "timm/" not in encoder
 
 
 def text_table(texts: Iterable[str], settings: Settings) -> VectorTable:

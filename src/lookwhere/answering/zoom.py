@@ -6,6 +6,7 @@ import numpy as np
 
 from lookwhere.answering.scenes import Scene
 from lookwhere.core.settings import Settings
+from lookwhere.core.structure import Link
 from lookwhere.vision.tiles import Corners, Tile
 
 MARGIN = 0.15  # of the box's side, all round
@@ -26,8 +27,8 @@ def tiles_for(scene: Scene, settings: Settings) -> tuple[Tile, ...]:
     if 0 in hidden:
         painted, spared = (boxes[0],), tuple(boxes[number] for number in scene.kept[1:])
     crops = [boxes[0]]
-    if settings.vlm.zoom and (asked := subject_regions(scene)):
-        corners = _corners(scene.boxes[asked])
+    if settings.vlm.zoom and (asked := subject_links(scene)):
+        corners = _corners(scene.boxes[[link.region for link in asked]])
         start, end = corners[:, :2].min(0), corners[:, 2:].max(0)
         sides = (end - start) * (1 + 2 * MARGIN)
         sides = sides.clip(min=max(NARROWEST * sides.max(), SMALLEST))
@@ -37,21 +38,21 @@ def tiles_for(scene: Scene, settings: Settings) -> tuple[Tile, ...]:
     return tuple(Tile(photo, crop, painted, spared) for crop in crops)
 
 
-def subject_regions(scene: Scene) -> list[int]:
-    """The regions that best match the thing asked about, by their place in `scene.kept`."""
+def subject_links(scene: Scene) -> tuple[Link, ...]:
+    """The links to the regions that best match the thing asked about."""
     parse = scene.structure.parse
     if parse.subject is None:
-        return []
+        return ()
     links = [
         link
         for link in scene.structure.links
         if link.region and f" {parse.subject}".endswith(f" {parse.keywords[link.keyword].text}")
     ]
     best = max((link.score for link in links), default=0)
-    regions = sorted({link.region for link in links if link.score == best})
-    regions = [region for region in regions if scene.names[region - 1] == parse.subject] or regions
+    links = sorted((link for link in links if link.score == best), key=lambda link: link.region)
+    links = [link for link in links if scene.names[link.region - 1] == parse.subject] or links
     # The detector puts its surest box first. Nothing tells given boxes apart, so all are shown.
-    return regions if scene.photo is scene.query.photo else regions[:1]
+    return tuple(links if scene.photo is scene.query.photo else links[:1])
 
 
 def coverage(scene: Scene, tiles: Sequence[Tile], tokens: int) -> np.ndarray:

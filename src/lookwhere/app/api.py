@@ -55,8 +55,8 @@ def train(
         "training": inputs.given(epochs=epochs, batch_size=batch_size),
         "data": inputs.given(resplit=resplit or None),
     }
-    if epochs is not None and epochs < 1:
-        raise LookwhereError(f"epochs cannot be {epochs}: it should be at least 1.")
+    if 0 in (epochs, batch_size):
+        raise LookwhereError("Epochs and the batch size should be at least 1, or left out.")
     begun = run_folder.begun_with(folder) if resume and not overwrite else {}
     chosen = recipes.resolve(begun, inputs.changes(settings), inputs.given(**flags), preset=preset)
     run_folder.check_free(folder, resume=resume, overwrite=overwrite)

@@ -5,6 +5,7 @@ import logging
 import sqlite3
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -246,6 +247,8 @@ class _Plain(logging.Formatter):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a terminal may lack a character of the user's
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain())
     log.addHandler(handler)

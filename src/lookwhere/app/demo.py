@@ -25,7 +25,7 @@ def demo() -> Iterator[str]:
             out = Path(scratch, guide)
             model = api.train(data, out, backbone="mcan", guide=guide, settings=SMALL)
             result = model.eval(data, grounding=False)
-            yield f"  {label:<17} {result['accuracy']:5.1f}% of {result['questions']} test questions"
+            yield f"  {label:<17} {result['accuracy']:5.1f}% of {result['questions']} questions"
 
         yield "\nThe guided model, on scenes that it has not seen:"
         for row in model.predict(data, split="test")[:12:4]:

@@ -1,6 +1,7 @@
 """What users pass to the API, checked and made into records."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
@@ -70,11 +71,14 @@ def photo(source: Any, regions: RegionsLike = None) -> Photo:
     if isinstance(regions, str | OsPath):
         return open_photo(source, read_regions(Path(regions), opened), opened.name)
     try:
-        pairs = [(r["name"], r["box"]) if isinstance(r, Mapping) else r[:2] for r in regions]
+        pairs: list[Any] = [
+            (r["name"], r["box"]) if isinstance(r, Mapping) else r[:2] for r in regions
+        ]
         boxes = np.array([box for _, box in pairs], np.float32).reshape(len(pairs), 4)
     except (KeyError, TypeError, ValueError) as error:
         raise LookwhereError("Give each region as (name, (x, y, width, height)).") from error
-    return open_photo(source, Regions(region_names([n for n, _ in pairs]), boxes), opened.name)
+    named = Regions(region_names([name for name, _ in pairs]), boxes)
+    return replace(open_photo(source, named, opened.name), boxed=True)
 
 
 def query(about: Photo, question: str, choices: Sequence[str] = ()) -> Query:

@@ -163,6 +163,6 @@ class Model:
                 "backbone, or the pretrained model."
             )
         return [
-            ShownAnswer(**vars(answer) | {"min_confidence": min_confidence}, model=self.answerer)
+            ShownAnswer(**vars(replace(answer, min_confidence=min_confidence)), model=self.answerer)
             for answer in self.answerer.answer(queries)
         ]

@@ -5,11 +5,10 @@ import socket
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 import uvicorn
 from fastapi import FastAPI, File, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
@@ -25,7 +24,7 @@ from lookwhere.app.uploads import Uploads
 from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.limits import MAX_CHOICES, MAX_REGIONS, MAX_TEXT, MAX_UPLOAD
-from lookwhere.core.records import Photo, Regions
+from lookwhere.core.records import Photo
 from lookwhere.data.regions import regions_csv
 from lookwhere.explain.explanation import document, explain
 from lookwhere.explain.pages import templates
@@ -34,9 +33,6 @@ from lookwhere.explain.view import view_of
 
 PAGE = Path(__file__).parent / "page"
 PREVIEW = 1600  # pixels along the longer side
-# Stands for "no boxes", and is then taken away. A photo with none would have some found, and taking
-# those away would paint the things in them out of what the pretrained model sees.
-ONE_PIXEL = Regions(("",), np.array([[0, 0, 1, 1]], np.float32))
 
 T = TypeVar("T")
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -110,14 +106,8 @@ def create_app(model: Model, names: Collection[str] = ()) -> FastAPI:
         return inputs.photo(uploads[body.photo], regions)
 
     def answered(asked: Asked) -> Answer:
-        photo = boxed(asked)
-        emptied = asked.regions is not None and not photo.regions
-        if bare := emptied and settings.vision.regions == "auto":
-            photo = replace(photo, regions=ONE_PIXEL)
-        answer: Answer = model.ask(photo, asked.question, choices=asked.choices)
-        if bare:
-            (answer,) = model.answerer.answer([replace(answer.scene.query, hidden=frozenset({1}))])
-        return replace(answer, min_confidence=asked.min_confidence)
+        options = asked.model_dump(include={"choices", "min_confidence"})
+        return model.ask(boxed(asked), asked.question, **options)
 
     @app.get("/api/model")
     async def describe() -> dict[str, Any]:

@@ -124,7 +124,7 @@ class Batch:
     graphs: Graphs
     choices: Choices | None = None
     # Frozen text vectors, for the backbones that ask for them.
-    question_texts: Tensor | None = None  # (batch, size)
+    question_texts: Tensor | None = None  # (batch, size), without the photo encoder's part
     name_texts: Tensor | None = None  # (regions, size), zero for a region without a name
 
 

@@ -40,6 +40,7 @@ class Photo:
     digest: str  # of the content: what the cache knows the photo by
     regions: Regions = field(default_factory=Regions)
     features: np.ndarray | None = None  # imported, (1 + regions, size) float16, memory-mapped
+    boxed: bool = False  # the user gave these regions, so none are to be found even if none came
 
     @property
     def all_names(self) -> tuple[str, ...]:
@@ -63,6 +64,8 @@ class Question:
     type: str = ""
     split: str = "train"
     relevant: tuple[int, ...] = ()  # the regions that the data says it is about; never an input
+    # Shared by copies of a photo and by its group. A family keeps to one split.
+    family: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)

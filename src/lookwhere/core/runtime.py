@@ -18,7 +18,7 @@ def device() -> torch.device:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives freed tensors back to the kernel, and faulting them in takes a fifth of a step."""
+    """glibc gives freed tensors back to the kernel, and faulting them in again is slow."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)

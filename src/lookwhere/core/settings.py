@@ -32,7 +32,7 @@ class DataSettings(Section):
 
 
 class LinkSettings(Section):
-    threshold: float = Field(0.7, gt=0, le=1)
+    threshold: float = Field(default=0.7, gt=0, le=1)
     vectors: str = MINILM  # or "en_core_web_md"
     wordnet: bool = True
     conceptnet: str = ""  # its assertions.csv or .csv.gz
@@ -56,10 +56,11 @@ class ModelSettings(Section):
     width: PositiveInt = 512
     layers: PositiveInt = 6
     heads: PositiveInt = 8
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     words: str = MINILM  # where word vectors start: a model's name, or a GloVe text file
     weights: str = ""  # lxmert: an LXMERT or BERT checkpoint to start from
     standardise: bool = True  # give each feature zero mean and unit variance
+    small_start: bool = True  # mcan and mmnasnet: scale each sub-layer's first output down
 
 
 class TripletSettings(Section):
@@ -86,7 +87,7 @@ class GuidanceSettings(Section):
     early: bool = False  # also guide the layers before fusion
     pooling: bool = True  # also guide the final pooling of regions
     direct_loss: Literal["mse", "kl"] = "mse"
-    beta: NonNegativeFloat = 100.0  # Eq. 20's scale
+    beta: NonNegativeFloat = 5.0  # Eq. 20's scale
     alpha: NonNegativeFloat = 20.0  # Eq. 19's scale
     bayesian: bool = True  # SGHMC-EM; false is plain multitask learning
     samples: PositiveInt = 30  # K
@@ -94,9 +95,9 @@ class GuidanceSettings(Section):
 
 
 class TrainingSettings(Section):
-    epochs: NonNegativeInt = 0  # 0 suits the number to the data's size
-    batch_size: PositiveInt = 64
-    learning_rate: float = Field(2e-4, gt=0)
+    epochs: NonNegativeInt = 0  # 0 suits this and the batch to the data's size
+    batch_size: NonNegativeInt = 0
+    learning_rate: float = Field(default=2e-4, gt=0)
     schedule: Literal["cosine", "steps", "halving", "linear", "constant"] = "cosine"
     loss: Literal["softmax", "bce"] = "softmax"
     betas: tuple[float, float] = (0.9, 0.98)

@@ -139,4 +139,5 @@ def _question(entry: Entry, photos: bool) -> Question:
         entry.type,
         entry.split,
         entry.relevant if photos else (),
+        entry.group,
     )

@@ -17,7 +17,10 @@ LEAK = Fault(
 
 
 def assign(entries: Sequence[Entry], digests: Mapping[str, str], problems: Problems) -> bool:
-    """Give a split to each entry that has none. Returns whether the given ones keep apart."""
+    """Give a split to each entry that has none, and widen its group to its whole family.
+
+    Returns whether the splits that were given keep the families apart.
+    """
     family = _families(entries, digests)
     given: dict[str, Entry] = {}
     leaks = set()
@@ -33,7 +36,8 @@ def assign(entries: Sequence[Entry], digests: Mapping[str, str], problems: Probl
     if draws and not given and "train" not in splits.values():  # chance, with a few photos
         splits[min(draws, key=draws.__getitem__)] = "train"
     for entry in entries:
-        entry.split = entry.split or splits[family[entry.photo]]
+        entry.group = family[entry.photo]
+        entry.split = entry.split or splits[entry.group]
     return not leaks
 
 

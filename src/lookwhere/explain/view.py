@@ -9,7 +9,7 @@ import numpy as np
 
 from lookwhere.answering.answer import Answer
 from lookwhere.answering.scenes import Scene
-from lookwhere.core.structure import Parse, named_links
+from lookwhere.core.structure import Parse
 
 COLOURS = ("#ffc53d", "#5fd0f5", "#86e29b", "#ff9cc2", "#c3b0ff", "#ffa866")  # of linked keywords
 UNLINKED = "#ffffff"
@@ -76,10 +76,8 @@ class View:
 def view_of(answer: Answer) -> View:
     scene, regions = answer.scene, answer.regions
     parse = scene.structure.parse
-    found = zip(scene.structure.links, named_links(scene.structure, scene.names), strict=True)
-    reasons = set(answer.links)
     # A fallback to the whole photo is the lack of a link, and no reason for the answer.
-    used = [link for link, named in found if named in reasons and link.region]
+    used = [link for link in answer.used_links if link.region]
     used.sort(key=lambda link: (link.keyword, -link.score))
     colours = dict(zip(dict.fromkeys(link.keyword for link in used), cycle(COLOURS), strict=False))
     labels = numbered([region.name for region in regions])

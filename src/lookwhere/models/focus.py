@@ -58,10 +58,9 @@ class Focus(Backbone):
         super().__init__(settings, sizes)
         width, dropout = settings.model.width, settings.model.dropout
         self.summary_width, self.region_width = 2 * width, width
-        self.split = sizes.shared or sizes.feature  # what follows it are a box's colours
         self.dropout = Dropout(dropout)
         self.read_words = WordLstm(sizes, width // 2, dropout)
-        self.read_question = nn.Linear(sizes.text + width // 2, width)
+        self.read_question = nn.Linear(sizes.text - sizes.shared + width // 2, width)
         self.read_features = nn.Linear(sizes.feature, width)
         self.read_names = nn.Linear(sizes.text, width)
         self.read_facts = nn.Linear(GEOMETRY + 2 + width // 2, width)
@@ -94,7 +93,8 @@ class Focus(Backbone):
         ).float()
         linked = links.amax(1)
         linking = span.unpad(links.mT @ words.pad(read) / links.sum(1).clamp(min=1)[..., None])
-        likeness = (batch.name_texts * batch.question_texts[span.owner]).mean(1, keepdim=True)
+        names = batch.name_texts[:, : batch.question_texts.shape[1]]
+        likeness = (names * batch.question_texts[span.owner]).mean(1, keepdim=True)
         facts = [geometry(batch), 2 * span.unpad(linked[..., None]), 4 * likeness - 2, linking]
         meaning = self.read_names(self.dropout(batch.name_texts))
         meaning = meaning + self.read_facts(torch.cat(facts, 1))

@@ -53,6 +53,16 @@ class CoAttention(Backbone):
         self.pool_regions = Flatten(width, dropout)
         self.fuse = nn.LayerNorm(2 * width, 1e-6)
 
+    def start(self, settings: Settings) -> None:
+        """A deep post-norm stack learns far sooner if each sub-layer begins by adding little."""
+        if not settings.model.small_start:
+            return
+        for module in self.modules():
+            if isinstance(module, Attention | FeedForward):
+                last = module.output if isinstance(module, Attention) else module.layers[-1]
+                for parameter in last.parameters():
+                    parameter.data *= 0.1
+
     def attend(self, words: Packed, regions: Packed, batch: Batch) -> tuple[Packed, Packed]:
         raise NotImplementedError
 

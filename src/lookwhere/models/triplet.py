@@ -103,5 +103,6 @@ class Triplet(Backbone):
         logits = attention.float().clamp(min=1e-20).log().unsqueeze(1)
         weights = weigh(Site(0, looking, "regions", "pooling"), logits, batch.regions.real, guide)
         summary = (weights.squeeze(1) @ cells) * self.question(words.mean(asked)).unsqueeze(1)
-        for_each = choices and looking == "choices"
-        return Encoded(choices.span.unpad(summary) if for_each else summary[:, 0], regions, vectors)
+        if choices and looking == "choices":
+            return Encoded(choices.span.unpad(summary), regions, vectors)
+        return Encoded(summary[:, 0], regions, vectors)

@@ -29,7 +29,7 @@ class Fold:
 
 
 def folds_of(dataset: Dataset, count: int) -> list[Fold]:
-    """With several, each photo is tested once, and copies of a photo stay together."""
+    """With several, each photo is tested once, and its copies and its group stay with it."""
     if count == 1:
         if not (fold := Fold(dataset)).test:
             raise LookwhereError(
@@ -41,6 +41,10 @@ def folds_of(dataset: Dataset, count: int) -> list[Fold]:
     questions = [question for question in dataset.questions if question.answer is not None]
     contents = {q.photo: q.photo for q in questions}
     contents |= {name: dataset.photos[name].digest for name in contents if name in dataset.photos}
+    first: dict[str, str] = {}
+    for question in sorted(questions, key=lambda question: contents[question.photo]):
+        content = contents[question.photo]
+        contents[question.photo] = first.setdefault(question.family or content, content)
     photos = sorted(set(contents.values()), key=digest)
     if len(photos) < 2 * count:
         raise LookwhereError(

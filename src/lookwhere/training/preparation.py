@@ -21,7 +21,7 @@ from lookwhere.models.focus import TextHead
 from lookwhere.models.layers import WordEmbedding
 from lookwhere.models.network import Network
 from lookwhere.structure.vectors import read_glove
-from lookwhere.training.recipes import changed, suitable_epochs
+from lookwhere.training.recipes import changed, suited
 from lookwhere.vision.features import COLOURS
 from lookwhere.vision.towers import repository
 
@@ -51,13 +51,10 @@ def settled(settings: Settings, questions: int) -> Settings:
     """The settings with nothing left open: the epochs counted, and each model's revision named."""
     vision, words, vectors = settings.vision, settings.model.words, settings.links.vectors
     encoder = vision.encoder if settings.data.features else hub.pinned(repository(vision.encoder))
-    training = settings.training
     return changed(
         settings,
         {
-            "training": {
-                "epochs": training.epochs or suitable_epochs(questions, training.batch_size)
-            },
+            "training": suited(settings.training, questions),
             "vision": {"encoder": encoder, "detector": hub.pinned(vision.detector)},
             "model": {"words": words if is_glove(words) or "/" not in words else hub.pinned(words)},
             "links": {"vectors": hub.pinned(vectors) if "/" in vectors else vectors},
@@ -78,7 +75,7 @@ def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
         glove = torch.from_numpy(read_glove(Path(settings.model.words), vocabulary.words))
         word = glove.shape[1]
     feature = examples.region_features(0).shape[1]
-    shared = examples.texts and shares_text_space(settings) and settings.control != "names"
+    shared = examples.texts and shares_text_space(settings)
     sizes = Sizes(
         words=words,
         word=word,

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from lookwhere.core.errors import LookwhereError, did_you_mean
-from lookwhere.core.settings import Settings
+from lookwhere.core.settings import Settings, TrainingSettings
 from lookwhere.models.lxmert_weights import checkpoint_sizes
 
 Changes = Mapping[str, Any]
@@ -33,7 +33,7 @@ FIRST_PAPER: Changes = {
         "colours": False,
         "regions": "given",
     },
-    "model": {"standardise": False},
+    "model": {"standardise": False, "small_start": False},
     "guidance": {"pooling": False, "beta": 1e5, "alpha": 20, "samples": 30, "sample_every": 20},
     "training": {
         "epochs": 13,
@@ -159,6 +159,9 @@ def _validated(fields: Changes) -> Settings:
         raise LookwhereError(f"There is no setting {name!r}.{did_you_mean(name, known)}") from None
 
 
-def suitable_epochs(questions: int, batch_size: int) -> int:
-    """Small data needs more passes: 8 over 600 questions, 4 over 13,000, and 80 steps at least."""
-    return max(ceil(28 / questions**0.21), 4, min(ceil(80 / ceil(questions / batch_size)), 40))
+def suited(training: TrainingSettings, questions: int) -> Changes:
+    """Small data needs smaller batches and more passes, to make a hundred steps at least."""
+    batch_size = training.batch_size or (32 if questions < 3000 else 64)
+    fewest = min(ceil(100 / ceil(questions / batch_size)), 40)
+    epochs = training.epochs or max(ceil(22 / questions**0.21), 4, fewest)
+    return {"epochs": epochs, "batch_size": batch_size}

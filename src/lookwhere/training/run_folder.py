@@ -14,7 +14,10 @@ from lookwhere.training.recipes import read_settings
 SETTINGS = "settings.toml"
 HEADING = "# The settings of a lookwhere run. Pass this file to --settings to run it again.\n"
 # The description goes first: without it, a folder is not taken for a model.
-WRITTEN = ("model.json", "model.safetensors", "metrics.jsonl", "vlm.json", "lora.safetensors")
+WRITTEN = (
+    *("model.json", "model.safetensors", "metrics.jsonl"),
+    *("vlm.json", "lora.safetensors", "map.json", "conceptnet.sqlite"),
+)
 
 
 def _is_run(out: Path) -> bool:

@@ -45,7 +45,8 @@ class RegionFinder:
         bare = [
             (photo, phrases)
             for photo, phrases in dict.fromkeys(questions)
-            if mode == "detected" or (not photo.regions and photo.features is None)
+            if mode == "detected"
+            or not (photo.regions or photo.boxed or photo.features is not None)
         ]
         found = {}
         alike: dict[tuple[Photo, tuple[str, ...], bytes], Photo] = {}
