@@ -128,7 +128,7 @@ def backbones(data: Path):
 
 
 def triplet(data: Path):
-    race = Race(data, "triplet")
+    race = Race(data, "triplet", {"triplet": {"texts": False}})
     yield (
         f"triplet on {race.name}, training",
         "fp32, each choice apart",

@@ -12,7 +12,7 @@ from PIL import Image
 
 import lookwhere
 from lookwhere import LookwhereError
-from lookwhere.app import cli
+from lookwhere.app import cli, inputs
 from lookwhere.core.console import log
 
 QUESTION = "What color is the kite?"
@@ -190,3 +190,44 @@ def test_of_too_many_regions_the_linked_and_the_large_are_kept(trained, data):
     regions = [("kite", (1, 1, 2, 2)), *stones]
     answer = lookwhere.ask(data / "images" / "0.png", QUESTION, model=trained(), regions=regions)
     assert [region.number for region in answer.regions] == [0, 1, *range(13, 72)]
+
+
+def test_a_model_reads_data_as_its_training_did_but_predicts_every_question(data, tiny, tmp_path):
+    source = shutil.copytree(data, tmp_path / "data")
+    table = (source / "questions.csv").read_text().replace("split", "fold", 1)
+    (source / "questions.csv").write_text(table + "0.png,Is it day?,yes,train\n")
+    settings = tiny({"data": {"columns": {"split": "fold"}, "subset": "color"}})
+    lookwhere.train(source, tmp_path / "model", backbone="mcan", settings=settings)
+    model = lookwhere.load(tmp_path / "model")
+    tested = {row["image"] for row in model.predict(source, split="test")}
+    assert tested == {f"{number}.png" for number in range(4, 30, 5)}
+    assert len(model.predict(source)) == 121
+
+
+def test_predictions_never_replace_the_questions(trained, data):
+    before = (data / "questions.csv").read_bytes()
+    with pytest.raises(LookwhereError, match="part of the data"):
+        lookwhere.load(trained()).predict(data, data / "questions.csv")
+    assert (data / "questions.csv").read_bytes() == before
+
+
+def test_score_and_eval_agree_after_a_resplit(data, tiny, tmp_path):
+    model = lookwhere.train(data, tmp_path / "m", backbone="mcan", settings=tiny(), resplit=True)
+    model.predict(data, tmp_path / "out.csv", split="test")
+    scored = lookwhere.score(tmp_path / "out.csv", data, resplit=True)
+    assert (scored["accuracy"], scored["missing"]) == (model.eval(data)["accuracy"], 0)
+
+
+def test_a_choice_that_the_model_cannot_score_ranks_last(trained, data):
+    model, photo = lookwhere.load(trained()).answerer, inputs.photo(data / "images" / "0.png")
+    known = model.description.vocabulary.answers
+    answers = model.answer([inputs.query(photo, QUESTION, ["maybe", one]) for one in known])
+    assert [answer.answer for answer in answers] == list(known)
+
+
+def test_a_folders_photo_without_boxes_is_still_asked_about(trained, data, tmp_path, caplog):
+    for name in ("0.png", "new.png"):
+        shutil.copy(data / "images" / "0.png", tmp_path / name)
+    answers = lookwhere.load(trained()).ask_folder(tmp_path, QUESTION, regions=data / "regions.csv")
+    assert {name: len(one.regions) for name, one in answers.items()} == {"0.png": 8, "new.png": 1}
+    assert "new.png" in caplog.text

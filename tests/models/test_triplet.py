@@ -16,7 +16,7 @@ from lookwhere.models.network import Network
 from lookwhere.models.triplet import NGrams, WordReader
 from lookwhere.training.objective import choice_loss
 
-CHOOSING = replace(SIZES, answers=0)
+CHOOSING = replace(SIZES, answers=0, text=0)
 
 
 def settings(**triplet):

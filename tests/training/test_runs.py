@@ -80,7 +80,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
         lookwhere.train(data, out, resume=True, seed=5)
 
     after_step(monkeypatch, 1, lambda: pytest.fail("it began again"))
-    lookwhere.train(data, out, resume=True)
+    lookwhere.train(data, out, resume=True, overwrite=fault == "ctrl-c")
     whole = tmp_path / "whole" / "model.safetensors"
     assert (out / "model.safetensors").read_bytes() == whole.read_bytes()
     assert losses(out) == losses(whole.parent)

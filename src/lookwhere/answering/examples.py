@@ -57,7 +57,7 @@ class Examples:
         if self.backbone.reads_texts:
             self.texts = text_table([*choices, *names], settings)
             self.questions = encoded_table((scene.query.text for scene in scenes), MINILM)
-        elif choices and not self.backbone.reads_choices:
+        elif choices and (settings.triplet.texts or not self.backbone.reads_choices):
             self.texts = text_table(choices, settings)
         if settings.control == "names":
             self.name_vectors = encoded_table(names, MINILM)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from safetensors.torch import load_file, save_file
 
 from lookwhere.answering.vocabulary import Vocabulary
@@ -34,6 +34,12 @@ class Description(BaseModel):
     vocabulary: Vocabulary
     calibration: Calibration = Calibration()
     weights_sha256: str = ""
+
+    @model_validator(mode="after")
+    def _has_a_name_for_each_score(self) -> "Description":
+        if len(self.vocabulary.answers) != self.sizes.answers:
+            raise ValueError("the vocabulary does not fit the network")
+        return self
 
 
 def save(folder: Path, description: Description, weights: dict[str, torch.Tensor]) -> None:

@@ -28,6 +28,7 @@ from lookwhere.models.network import Network
 from lookwhere.vision.features import Encoder
 
 BATCH_SIZE = 64
+UNKNOWN_GAP = 20  # how far below every known answer an unknown choice scores
 
 
 def answering_guides(settings: Settings, batch: Batch) -> list[Guide]:
@@ -90,7 +91,8 @@ def _scored_batch(network: Network, examples: Examples, rows: list[int]) -> Iter
             own = own[: len(choices)]
         elif choices:
             ids = [vocabulary.answer_ids.get(normalise(choice)) for choice in choices]
-            own = np.array([own.min() if number is None else own[number] for number in ids])
+            last = own.min() - UNKNOWN_GAP
+            own = np.array([last if number is None else own[number] for number in ids])
         looked = weights[place, : len(choices) or 1, : examples.lengths[row]]
         yield Scored(row, choices or vocabulary.answers, own, looked)
 

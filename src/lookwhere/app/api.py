@@ -57,6 +57,8 @@ def train(
     }
     if 0 in (epochs, batch_size):
         raise LookwhereError("Epochs and the batch size should be at least 1, or left out.")
+    # Adding --resume to a command that had --overwrite goes on with the run that it began.
+    overwrite = overwrite and not (resume and run_folder.is_unfinished(folder))
     begun = run_folder.begun_with(folder) if resume and not overwrite else {}
     chosen = recipes.resolve(begun, inputs.changes(settings), inputs.given(**flags), preset=preset)
     run_folder.check_free(folder, resume=resume, overwrite=overwrite)
@@ -107,6 +109,7 @@ def score(
     data: PathLike,
     *,
     split: str | None = None,
+    resplit: bool = False,
     settings: SettingsLike = None,
 ) -> dict[str, Any]:
     """The accuracy of a predictions file. Without `split`, on the splits that it answers."""
@@ -114,7 +117,9 @@ def score(
     from lookwhere.data.predictions import read_predictions
 
     given = predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions))
-    dataset = inputs.dataset(data, recipes.resolve(inputs.changes(settings)).data, photos=False)
+    flags = {"data": inputs.given(resplit=resplit or None)}
+    reading = recipes.resolve(inputs.changes(settings), flags).data
+    dataset = inputs.dataset(data, reading, photos=False)
     questions = inputs.questions(dataset, split, answered=True)
     splits = {question.split for question in questions if question.id in given}
     if not splits:

@@ -37,6 +37,7 @@ Split = Annotated[str | None, Option(help="train, val, test or all.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Choices = Annotated[list[str] | None, Option(help="An answer to choose from; give two or more.")]
 Boxes = Annotated[Path | None, Option(help="A file of named boxes.", exists=True)]
+Resplit = Annotated[bool, Option("--resplit", help="Split the photos anew, 3:1:1.")]
 Floor = Annotated[float, Option(help="Abstain below this confidence.", min=0, max=1)]
 
 
@@ -122,7 +123,7 @@ def train(
     epochs: Annotated[int | None, Option(help="By default, to suit the data's size.")] = None,
     batch_size: int | None = None,
     seed: int | None = None,
-    resplit: Annotated[bool, Option("--resplit", help="Split the photos anew, 3:1:1.")] = False,
+    resplit: Resplit = False,
     resume: Annotated[bool, Option("--resume", help="Go on with an unfinished run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model there.")] = False,
 ) -> None:
@@ -157,11 +158,12 @@ def score(
     predictions: Annotated[Path, Argument(help="Ours, or a server's JSON.", exists=True)],
     data: Data,
     split: Split = None,
+    resplit: Resplit = False,
     settings: File = None,
     as_json: Json = False,
 ) -> None:
     """Score a file of predictions."""
-    result = lookwhere.score(predictions, data, split=split, settings=settings)
+    result = lookwhere.score(predictions, data, split=split, resplit=resplit, settings=settings)
     show(result, as_json, printing.scores)
 
 

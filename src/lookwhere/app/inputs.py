@@ -69,7 +69,7 @@ def photo(source: Any, regions: RegionsLike = None) -> Photo:
     if regions is None:
         return opened
     if isinstance(regions, str | OsPath):
-        return open_photo(source, read_regions(Path(regions), opened), opened.name)
+        return replace(opened, regions=read_regions(Path(regions), opened))
     try:
         pairs: list[Any] = [
             (r["name"], r["box"]) if isinstance(r, Mapping) else r[:2] for r in regions

@@ -15,7 +15,8 @@ from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Dataset, Query
 from lookwhere.core.settings import DataSettings
 from lookwhere.data.photos import photos_in
-from lookwhere.data.predictions import check_destination, write_predictions
+from lookwhere.data.predictions import check_apart, check_destination, write_predictions
+from lookwhere.data.regions import RegionFile
 from lookwhere.training import recipes, run_folder
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from lookwhere.app.shown import ShownAnswer
     from lookwhere.training.run import Run
 
-# What a model's training did to its data set. New data is taken whole, under its own headers.
-KEPT_DATA_SETTINGS = {"subset", "region_text", "answer_boxes", "features", "resplit", "max_words"}
+# Data is read and split as it was in training, but nothing that training dropped is dropped.
+READING = {"columns", "region_text", "answer_boxes", "features", "resplit", "max_words"}
 
 
 class Model:
@@ -75,14 +76,18 @@ class Model:
     ) -> dict[str, ShownAnswer]:
         """One question to every photo in a folder, by file name."""
         queries, paths = {}, photos_in(Path(folder))
+        boxes = RegionFile(Path(regions)) if regions else None
         for path in paths:
+            photo = None
             try:
                 photo = inputs.photo(path)
-            except LookwhereError as error:
+                photo = replace(photo, regions=boxes.of(photo)) if boxes else photo
+            except LookwhereError as error:  # a photo that only lacks boxes goes on without
                 log.warning(error)
-                continue
-            query = inputs.query(inputs.photo(photo, regions), question, choices)
-            queries[path.relative_to(folder).as_posix()] = query
+            if photo:
+                queries[path.relative_to(folder).as_posix()] = inputs.query(
+                    photo, question, choices
+                )
         if not queries:
             raise LookwhereError(f"{folder} holds no photo that can be read.")
         if len(queries) < len(paths):
@@ -109,7 +114,8 @@ class Model:
         """A row for each question whose photo can be read, also written to `out` if given."""
         if out:
             check_destination(Path(out), format)
-        dataset = self._dataset(data, answers=False)
+            check_apart(Path(out), Path(data))
+        dataset = self._dataset(data, READING, answers=False)
         questions = inputs.questions(dataset, split)
 
         from lookwhere.answering.predictions import predict
@@ -134,7 +140,7 @@ class Model:
         report: PathLike | None = None,
     ) -> dict[str, Any]:
         """Accuracy and more. Grounding takes two more passes: `vlm` measures it only if asked."""
-        dataset = self._dataset(data)
+        dataset = self._dataset(data, {*READING, "subset"})
         questions = inputs.questions(dataset, split, answered=True)
 
         from lookwhere.studies.evaluation import evaluate
@@ -148,10 +154,16 @@ class Model:
             write_report(Path(report), evaluation, self.folder)
         return evaluation.summary
 
-    def _dataset(self, data: PathLike, **needs: bool) -> Dataset:
+    def _dataset(self, data: PathLike, kept: set[str], **needs: bool) -> Dataset:
         settings = self.answerer.settings if self.folder else self.pretrained
-        kept = settings.data.model_dump(include=KEPT_DATA_SETTINGS)
-        return inputs.dataset(data, DataSettings(**kept | self.changes.get("data", {})), **needs)
+        chosen = DataSettings(
+            **settings.data.model_dump(include=kept) | self.changes.get("data", {})
+        )
+        if chosen.resplit:
+            log.info("The photos are split anew, as data.resplit says.")
+        if chosen.subset != "all":
+            log.info(f"Only the subset {chosen.subset!r} is taken, as data.subset says.")
+        return inputs.dataset(data, chosen, **needs)
 
     def _answers(self, queries: Sequence[Query], min_confidence: float) -> list[ShownAnswer]:
         from lookwhere.app.shown import ShownAnswer

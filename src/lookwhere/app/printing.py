@@ -51,7 +51,10 @@ def scores(result: Result) -> str:
     for kind, accuracy in result["by_type"].items():
         lines.append(f"  {kind:<20} {accuracy:6.2f}%  of {result['questions_by_type'][kind]:,}")
     if result.get("missing"):
-        lines.append(f"{result['missing']:,} questions had no prediction, and count as wrong")
+        lines.append(
+            f"{result['missing']:,} questions had no prediction, and count as wrong. "
+            "If the model was trained with --resplit or on a subset, score it the same way."
+        )
     if "calibration_error" not in result:
         return "\n".join(lines)
     if result["baseline"] is not None:

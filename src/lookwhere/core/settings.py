@@ -1,6 +1,6 @@
 """Every setting of a run, as the sections of its TOML file."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -8,6 +8,7 @@ BackboneName = Literal["vlm", "focus", "mcan", "mmnasnet", "lxmert", "mfb", "tri
 GuideName = Literal["mask", "direct", "indirect"]
 GraphName = Literal["w2w", "w2r", "r2r"]
 Control = Literal["none", "shuffled", "question", "names", "choices"]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SIGLIP = "google/siglip-base-patch16-224"
@@ -56,17 +57,20 @@ class ModelSettings(Section):
     width: PositiveInt = 512
     layers: PositiveInt = 6
     heads: PositiveInt = 8
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: Fraction = 0.1
+    # Of the encoder's features, sparing the colours. None suits it to the data's size.
+    feature_dropout: Fraction | None = None
     words: str = MINILM  # where word vectors start: a model's name, or a GloVe text file
     weights: str = ""  # lxmert: an LXMERT or BERT checkpoint to start from
     standardise: bool = True  # give each feature zero mean and unit variance
-    small_start: bool = True  # mcan and mmnasnet: scale each sub-layer's first output down
+    small_start: bool = True  # layers begin by changing their input little
 
 
 class TripletSettings(Section):
     pos_weights: bool = True
     ngrams: tuple[PositiveInt, ...] = (1, 2, 3)
     attention: Literal["none", "question", "answer", "both"] = "both"
+    texts: bool = True  # also read each choice's frozen text vector, which the poster does not
 
 
 class ChoiceSettings(Section):
@@ -100,7 +104,7 @@ class TrainingSettings(Section):
     learning_rate: float = Field(default=2e-4, gt=0)
     schedule: Literal["cosine", "steps", "halving", "linear", "constant"] = "cosine"
     loss: Literal["softmax", "bce"] = "softmax"
-    betas: tuple[float, float] = (0.9, 0.98)
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
     weight_decay: NonNegativeFloat = 0.0
     clip: NonNegativeFloat = 0.0  # the largest gradient norm; 0 is no limit
 
@@ -110,7 +114,7 @@ class Settings(Section):
     guides: tuple[GuideName, ...] = ("mask",)
     graphs: tuple[GraphName, ...] = ("w2w", "w2r", "r2r")
     control: Control = "none"
-    seed: NonNegativeInt = 0
+    seed: int = Field(default=0, ge=0, lt=2**62)
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     data: DataSettings = DataSettings()
     links: LinkSettings = LinkSettings()

@@ -31,6 +31,16 @@ def check_destination(path: Path, format: str | None = None) -> None:
         raise LookwhereError(f"No file can be written at {path}. Choose another place.")
 
 
+def check_apart(path: Path, data: Path) -> None:
+    """Refuse to write over what a data folder is read from."""
+    official = path.exists() and path.suffix.lower() == ".json"
+    own = path.stem.lower() in ("questions", "regions")
+    if (own or official) and path.resolve().is_relative_to(data.resolve()):
+        raise LookwhereError(
+            f"{path} would be taken for part of the data. Give --out another name."
+        )
+
+
 def write_predictions(
     path: Path, rows: Sequence[Mapping[str, Any]], format: str | None = None
 ) -> None:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from itertools import islice
 from pathlib import Path
 
 from lookwhere.core.console import log
@@ -24,42 +25,54 @@ BAD_BOX = Fault(
 STRAY = Fault("Boxes of photos that are not there", "They are left out. Check the photos' names.")
 
 
+class RegionFile:
+    """A table of boxes, or a COCO, Pascal VOC or YOLO file, read once for any number of photos."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.problems, self.boxes = path, Problems(), Boxes(path.name)
+        match path.suffix.lower():
+            case ".json":
+                exports.add_coco(path, self.boxes, lambda image: str(image["file_name"]))
+            case ".xml":
+                self.boxes[""] = exports.read_voc(path)[1]
+            case ".txt":
+                self.boxes[""] = exports.read_yolo(
+                    path, exports.yolo_classes(path.absolute().parent)
+                )
+            case _:
+                _add_table(Table(path, ("image", *COLUMNS), self.problems), self.boxes, str)
+        self.find = Finder(list(self.boxes))
+
+    def of(self, photo: Photo) -> Regions:
+        # The file's own faults are told with the first photo.
+        problems, self.problems, chosen = self.problems, Problems(), Boxes(self.path.name)
+        marks = chosen[photo.name] = self._marks_of(photo)
+        regions = chosen.fit({photo.name: (photo.width, photo.height)}, problems).get(photo.name)
+        if not regions and (marks.names or problems.found()):
+            raise problems.refusal(f"{self.path} has no usable box for {photo.name}.")
+        for problem in problems.found():
+            log.warning("%s", problem)
+        return regions or Regions()
+
+    def _marks_of(self, photo: Photo) -> Marks:
+        boxes, on_disk = self.boxes, isinstance(photo.source, Path)
+        if not any(boxes):
+            return boxes[""]
+        whole_path = str(photo.source.absolute()) if isinstance(photo.source, Path) else photo.name
+        for reference in (whole_path, photo.name, stem(photo.name)):
+            if self.find(reference) in boxes:
+                return boxes[self.find(reference)]
+        if len(boxes) == 1 and not on_disk:  # pixels have no name to go by
+            return next(iter(boxes.values()))
+        raise LookwhereError(
+            f"{self.path} has no boxes for a photo named {photo.name!r}."
+            f"{did_you_mean(photo.name, islice(boxes, 1000))} "
+            "Correct the name, or leave out the image column."
+        )
+
+
 def read_regions(path: Path, photo: Photo) -> Regions:
-    """One photo's regions, from a table or from a COCO, Pascal VOC or YOLO file."""
-    problems, boxes = Problems(), Boxes(path.name)
-    match path.suffix.lower():
-        case ".json":
-            exports.add_coco(path, boxes, lambda image: str(image["file_name"]))
-        case ".xml":
-            boxes[""] = exports.read_voc(path)[1]
-        case ".txt":
-            boxes[""] = exports.read_yolo(path, exports.yolo_classes(path.absolute().parent))
-        case _:
-            _add_table(Table(path, ("image", *COLUMNS), problems), boxes, str)
-    chosen = Boxes(path.name)
-    marks = chosen[photo.name] = _marks_of(photo, boxes, path)
-    regions = chosen.fit({photo.name: (photo.width, photo.height)}, problems).get(photo.name)
-    if not regions and (marks.names or problems.found()):
-        raise problems.refusal(f"{path} has no usable box for {photo.name}.")
-    for problem in problems.found():
-        log.warning("%s", problem)
-    return regions or Regions()
-
-
-def _marks_of(photo: Photo, boxes: Boxes, path: Path) -> Marks:
-    if not boxes.keys() - {""}:
-        return boxes[""]
-    find = Finder(list(boxes))
-    whole_path = str(photo.source.absolute()) if isinstance(photo.source, Path) else photo.name
-    for reference in (whole_path, photo.name, stem(photo.name)):
-        if find(reference) in boxes:
-            return boxes[find(reference)]
-    if len(boxes) == 1 and not isinstance(photo.source, Path):  # pixels have no name to go by
-        return next(iter(boxes.values()))
-    raise LookwhereError(
-        f"{path} has no boxes for a photo named {photo.name!r}.{did_you_mean(photo.name, boxes)} "
-        "Correct the name, or leave out the image column."
-    )
+    return RegionFile(path).of(photo)
 
 
 def regions_csv(photo: Photo) -> str:

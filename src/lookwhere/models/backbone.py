@@ -20,6 +20,7 @@ class Sizes:
     feature: int  # of a region's features
     text: int  # of a frozen text vector, if the batch has any
     answers: int  # 0 for a model that scores choices
+    colours: int = 0  # so many of a region's last features are its colours
     shared: int = 0  # so many of a region's first features share a space with a text's last
 
 

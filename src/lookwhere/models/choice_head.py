@@ -54,7 +54,7 @@ class ChoiceHead(nn.Module):
             wanted = settings.choices.batch_norm in (place, "both")
             return nn.BatchNorm1d(width) if wanted else nn.Identity()
 
-        self.reader = None if backbone.reads_choices else ChoiceReader(sizes, backbone, dropout)
+        self.reader = ChoiceReader(sizes, backbone, dropout) if sizes.text else None
         self.question = nn.Sequential(norm("question"), nn.Linear(width, width), nn.Tanh())
         self.score = nn.Sequential(norm("joint"), Dropout(dropout), Score(width, 1))
 
@@ -63,8 +63,9 @@ class ChoiceHead(nn.Module):
         assert choices is not None
         if len(summary) != len(choices.span.owner):
             summary = summary[choices.span.owner]
-        vectors = self.reader(encoded, batch, choices) if self.reader else encoded.choices
-        scores = self.score(self.question(summary) * vectors)
+        vectors: Tensor | float = 0.0 if encoded.choices is None else encoded.choices
+        likeness: Tensor | float = 0.0
         if self.reader:
-            scores = scores + self.reader.likeness(batch, choices)
-        return by_question(scores, choices)
+            vectors = vectors + self.reader(encoded, batch, choices)
+            likeness = self.reader.likeness(batch, choices)
+        return by_question(self.score(self.question(summary) * vectors) + likeness, choices)

@@ -1,9 +1,6 @@
 """The fast backbone: frozen encoders, and two looks at the regions that the question leads."""
 
-from dataclasses import dataclass
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lookwhere.attention.dropout import Dropout
@@ -11,12 +8,11 @@ from lookwhere.attention.layer import Packed, weigh
 from lookwhere.attention.sites import SUMMARY, Guide, Site
 from lookwhere.core.batch import Batch
 from lookwhere.core.settings import Settings
-from lookwhere.models.backbone import Backbone, Encoded, Sizes
-from lookwhere.models.choice_head import by_question
-from lookwhere.models.layers import Score, WordLstm, perceptron
+from lookwhere.models.backbone import Backbone, Sizes
+from lookwhere.models.layers import WordLstm, perceptron
+from lookwhere.models.text_head import Looked, TextHead
 
 MOST_COUNTED = 12
-OWN_VECTORS = 200  # the commonest answers learn a vector of their own; the rest have only text
 GEOMETRY = 8
 
 
@@ -37,14 +33,6 @@ def placement(batch: Batch, weights: Tensor) -> Tensor:
     inside, around = (shared / area[:, :, None]) @ weights.mT, (shared / area[:, None]) @ weights.mT
     offset = start + centre - weights @ (start + centre)
     return 2 * batch.regions.unpad(torch.cat([inside, around, offset], -1))
-
-
-@dataclass(frozen=True)
-class Looked(Encoded):
-    """What the looks saw, in the frozen encoders' own spaces."""
-
-    features: Tensor | None = None  # (batch, 2, size): the subject's and the whole photo's
-    names: Tensor | None = None  # (batch, size): the surroundings'
 
 
 class Focus(Backbone):
@@ -98,14 +86,14 @@ class Focus(Backbone):
         facts = [geometry(batch), 2 * span.unpad(linked[..., None]), 4 * likeness - 2, linking]
         meaning = self.read_names(self.dropout(batch.name_texts))
         meaning = meaning + self.read_facts(torch.cat(facts, 1))
-        appearance = self.read_features(self.dropout(batch.features))
+        appearance = self.read_features(batch.features)
         regions = appearance + meaning
 
-        def look(site: Site, score: nn.Module, seen: Tensor) -> Tensor:
-            logits = span.pad(score(seen * (1 + question[span.owner]))).mT.unsqueeze(1)
+        def look(site: Site, score: nn.Module, seen: Tensor, bias: Tensor | float = 0) -> Tensor:
+            logits = span.pad(score(seen * (1 + question[span.owner])) + bias).mT.unsqueeze(1)
             return weigh(site, logits, span.real, guide).squeeze(1)  # (batch, 1, regions)
 
-        subject = look(Site(0, SUMMARY, "regions", "pooling"), self.find, meaning)
+        subject = look(Site(0, SUMMARY, "regions", "pooling"), self.find, meaning, 10 * likeness)
         placed = regions + self.read_placement(placement(batch, subject.detach().float()))
         around = look(Site(1, "surroundings", "regions", "pooling"), self.survey, placed)
 
@@ -119,45 +107,5 @@ class Focus(Backbone):
             self.counts(count.long().clamp(max=MOST_COUNTED)),
         ]
         gated = torch.cat(seen, 1) * 2 * self.gates(question).sigmoid()
-        features = (subject @ span.pad(batch.features)).squeeze(1), span.first(batch.features)
-        return Looked(
-            self.fuse(self.dropout(torch.cat([question, gated], 1))),
-            Packed(placed, span, guide),
-            features=torch.stack(features, 1),
-            names=(around @ span.pad(batch.name_texts)).squeeze(1),
-        )
-
-
-class TextHead(nn.Module):
-    """Scores an answer against its text vector, so it can score one that training never saw."""
-
-    texts: Tensor
-
-    def __init__(self, width: int, sizes: Sizes) -> None:
-        super().__init__()
-        self.shared = sizes.shared
-        self.register_buffer("texts", torch.zeros(sizes.answers, sizes.text))
-        self.own = Score(width, min(sizes.answers, OWN_VECTORS))
-        self.wanted = nn.Linear(width, sizes.text)
-        self.trust = nn.Linear(width, 3)  # in the subject's look, the photo's, and the names
-
-    def forward(self, encoded: Looked, batch: Batch) -> Tensor:
-        assert encoded.features is not None and encoded.names is not None
-        trust = F.softplus(self.trust(encoded.summary))
-        looks = (trust[:, :2, None] * encoded.features[..., : self.shared]).sum(1)
-        size = self.texts.shape[1]
-        wanted = self.wanted(encoded.summary) + 0.2 * trust[:, 2:] * encoded.names
-        wanted = (wanted + F.pad(looks, (size - self.shared, 0))) * size**-0.5
-        own = self.own(encoded.summary)
-        centre = self.texts.mean(0)
-
-        choices = batch.choices
-        if choices is None:
-            return wanted @ (self.texts - centre).T + F.pad(
-                own, (0, len(self.texts) - own.shape[1])
-            )
-        assert choices.texts is not None
-        owner, ids = choices.span.owner, choices.ids
-        texts = torch.where(ids[:, None] < 0, choices.texts, self.texts[ids]) - centre
-        learned = own[owner, ids.clamp(0, own.shape[1] - 1)] * ((ids >= 0) & (ids < own.shape[1]))
-        return by_question(((wanted[owner] * texts).sum(1) + learned)[:, None], choices)
+        summary = self.fuse(self.dropout(torch.cat([question, gated], 1)))
+        return Looked(summary, Packed(placed, span, guide), subject=subject, around=around)

@@ -6,6 +6,7 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
+from lookwhere.attention.dropout import Dropout
 from lookwhere.attention.layer import Packed
 from lookwhere.attention.sites import Guide
 from lookwhere.core.batch import Batch
@@ -46,6 +47,9 @@ class Network(nn.Module):
         super().__init__()
         self.register_buffer("feature_mean", torch.zeros(sizes.feature))
         self.register_buffer("feature_scale", torch.ones(sizes.feature))
+        # Few photos overfit the encoder's many values long before the few of the colours.
+        self.colours = sizes.colours
+        self.dropout = Dropout(settings.model.feature_dropout or 0)
         self.backbone = backbone_class(settings.backbone)(settings, sizes)
         self.head: nn.Module = (
             self.backbone.answer_head(sizes)
@@ -58,6 +62,9 @@ class Network(nn.Module):
         features = batch.features.float()
         shown = features.abs().amax(1, keepdim=True) > 0  # a hidden region is zero, and stays so
         features = (features - self.feature_mean).mul_(self.feature_scale).mul_(shown)
-        batch = replace(batch, features=features)
-        encoded = self.backbone(batch, guide)
+        batch = dropped = replace(batch, features=features)
+        if self.dropout.active:
+            encoders, colours = features.tensor_split([features.shape[1] - self.colours], 1)
+            dropped = replace(batch, features=torch.cat([self.dropout(encoders), colours], 1))
+        encoded = self.backbone(dropped, guide)
         return Output(self.head(encoded, batch).float(), encoded.regions)

@@ -22,6 +22,12 @@ class NGrams(nn.Module):
         self.widths = widths
         self.filters = nn.ModuleList(nn.Linear(n * size, size, bias=False) for n in widths)
 
+    def start_as_means(self) -> None:
+        """Random filters would scramble what the pretrained word vectors know."""
+        for width, convolve in zip(self.widths, self.filters, strict=True):
+            mean = torch.eye(convolve.out_features).repeat(1, width) / width
+            convolve.weight.data.mul_(0.1).add_(mean)
+
     def forward(self, values: Tensor, span: Span) -> Tensor:
         left = span.real.sum(1)[span.owner] - span.position  # words from this one to the end
 
@@ -71,6 +77,10 @@ class Triplet(Backbone):
         self.question = nn.Sequential(nn.Linear(sizes.word, width), nn.Tanh())
         self.choice = nn.Sequential(nn.Linear(sizes.word, width), nn.Tanh())
         self.question_share = nn.Parameter(torch.rand(()))  # the poster's λ
+
+    def start(self, settings: Settings) -> None:
+        if settings.model.small_start and self.read_words.ngrams:
+            self.read_words.ngrams.start_as_means()
 
     def forward(self, batch: Batch, guide: Guide) -> Encoded:
         features = F.normalize(batch.features) if self.unit_cells else batch.features

@@ -85,7 +85,8 @@ def poster(title: str, rows: Sequence[Row]) -> Grid:
 def settings_of(row: Row, backbone: str, subset: str) -> Changes:
     """What a row decides, whatever the user's settings say."""
     fixed = {"backbone": backbone, "guides": [], "control": "none", "data": {"subset": subset}}
-    return merged(fixed, row.changes)
+    # Frozen text vectors would drown the poster's ways of reading words.
+    return merged(fixed, {"triplet": {"texts": False}}, row.changes)
 
 
 GRIDS = {

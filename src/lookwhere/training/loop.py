@@ -86,7 +86,8 @@ class Trainer:
                     loss += self.step(rows, epoch)
                     seen += len(rows)
                     advance(len(rows))
-                    if interrupted.is_set() or monotonic() - self.saved_at > CHECKPOINT_EVERY:
+                    due = interrupted.is_set() or monotonic() - self.saved_at > CHECKPOINT_EVERY
+                    if due and self.progress.step % len(order):
                         self.progress.loss = loss.item()
                         self._save()
                         if interrupted.is_set():
@@ -94,8 +95,11 @@ class Trainer:
                 total = self.accelerator.reduce(loss, "mean").item()
                 self._end_epoch(epoch + 1, total / count, seen / (monotonic() - started))
                 due = save_time < CHECKPOINT_SHARE * (monotonic() - self.saved_at)
-                if due and epoch + 1 < training.epochs:
+                more_to_do = epoch + 1 < training.epochs or self.settings.backbone == "vlm"
+                if interrupted.is_set() or (due and more_to_do):
                     self._save()
+                if interrupted.is_set():
+                    raise KeyboardInterrupt
         if self.best:
             self.network.load_state_dict(self.best)
         self.network.zero_grad()

@@ -17,9 +17,9 @@ from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Dataset, Question
 from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Sizes
-from lookwhere.models.focus import TextHead
 from lookwhere.models.layers import WordEmbedding
 from lookwhere.models.network import Network
+from lookwhere.models.text_head import TextHead
 from lookwhere.structure.vectors import read_glove
 from lookwhere.training.recipes import changed, suited
 from lookwhere.vision.features import COLOURS
@@ -53,14 +53,19 @@ def settled(settings: Settings, questions: int) -> Settings:
     encoder = vision.encoder if settings.data.features else hub.pinned(repository(vision.encoder))
     return changed(
         settings,
+        suited(settings, questions),
         {
-            "training": suited(settings.training, questions),
             "vision": {"encoder": encoder, "detector": hub.pinned(vision.detector)},
-            "model": {"words": words if is_glove(words) or "/" not in words else hub.pinned(words)},
-            "links": {"vectors": hub.pinned(vectors) if "/" in vectors else vectors},
+            "model": {"words": _pinned_vectors(words)},
+            "links": {"vectors": _pinned_vectors(vectors)},
             "vlm": {"model": hub.pinned(settings.vlm.model)},
         },
     )
+
+
+def _pinned_vectors(source: str) -> str:
+    """GloVe's vectors are copied into the weights, and spaCy's pipeline has one version."""
+    return source if is_glove(source) or source.startswith("en_core_web") else hub.pinned(source)
 
 
 def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
@@ -75,6 +80,8 @@ def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
         glove = torch.from_numpy(read_glove(Path(settings.model.words), vocabulary.words))
         word = glove.shape[1]
     feature = examples.region_features(0).shape[1]
+    encoded = settings.control != "names" and not settings.data.features
+    colours = COLOURS if encoded and settings.vision.colours else 0
     shared = examples.texts and shares_text_space(settings)
     sizes = Sizes(
         words=words,
@@ -82,7 +89,8 @@ def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
         feature=feature,
         text=examples.texts.size if examples.texts else 0,
         answers=len(vocabulary.answers),
-        shared=feature - COLOURS * settings.vision.colours if shared else 0,
+        colours=colours,
+        shared=feature - colours if shared else 0,
     )
 
     torch.manual_seed(settings.seed)

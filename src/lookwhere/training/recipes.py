@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from lookwhere.core.errors import LookwhereError, did_you_mean
-from lookwhere.core.settings import Settings, TrainingSettings
+from lookwhere.core.settings import Settings
 from lookwhere.models.lxmert_weights import checkpoint_sizes
 
 Changes = Mapping[str, Any]
@@ -19,11 +19,15 @@ DEFAULTS: dict[str, Changes] = {
     "mmnasnet": {"guidance": {"early": True}, "training": {"clip": 1}},
     "lxmert": {"model": {"width": 256, "layers": 3, "heads": 4}},
     "mfb": {"guides": [], "training": {"learning_rate": 7e-4}},
-    "triplet": {"guides": [], "training": {"learning_rate": 1e-3}},
-    "focus": {"model": {"width": 256, "heads": 4}, "training": {"learning_rate": 1e-3}},
+    "triplet": {"guides": [], "model": {"dropout": 0.3}, "training": {"learning_rate": 3e-3}},
+    "focus": {
+        "model": {"width": 256, "dropout": 0.25},
+        "training": {"learning_rate": 2e-3, "weight_decay": 0.1},
+    },
 }
 DEFAULTS["vlm"] = DEFAULTS["focus"]
 
+AS_PUBLISHED = {"standardise": False, "small_start": False, "feature_dropout": 0}
 FIRST_PAPER: Changes = {
     "data": {"max_words": 24, "max_regions": 60, "drop_crowded": True, "min_answer_count": 5},
     "links": {"threshold": 0.7, "vectors": "en_core_web_md", "wordnet": False, "literal": True},
@@ -33,7 +37,7 @@ FIRST_PAPER: Changes = {
         "colours": False,
         "regions": "given",
     },
-    "model": {"standardise": False, "small_start": False},
+    "model": AS_PUBLISHED,
     "guidance": {"pooling": False, "beta": 1e5, "alpha": 20, "samples": 30, "sample_every": 20},
     "training": {
         "epochs": 13,
@@ -78,7 +82,8 @@ PAPER: dict[str, list[Changes]] = {
         {
             "data": {"max_words": 26},
             "vision": {"encoder": "resnet50.a1_in1k", "size": 448, "grid": 14, "colours": False},
-            "model": {"width": 4096, "dropout": 0, "standardise": False},
+            "model": {**AS_PUBLISHED, "width": 4096, "dropout": 0},
+            "triplet": {"texts": False},
             "choices": {"margin_on": "probabilities", "margin_weight": 0.2, "margin": 0.2},
             "training": {
                 "batch_size": 6,
@@ -159,9 +164,14 @@ def _validated(fields: Changes) -> Settings:
         raise LookwhereError(f"There is no setting {name!r}.{did_you_mean(name, known)}") from None
 
 
-def suited(training: TrainingSettings, questions: int) -> Changes:
-    """Small data needs smaller batches and more passes, to make a hundred steps at least."""
-    batch_size = training.batch_size or (32 if questions < 3000 else 64)
+def suited(settings: Settings, questions: int) -> Changes:
+    """Small data needs more dropout, and smaller batches and more passes to make 100 steps."""
+    training, dropout, small = settings.training, settings.model.feature_dropout, questions < 3000
+    batch_size = training.batch_size or (32 if small else 64)
     fewest = min(ceil(100 / ceil(questions / batch_size)), 40)
-    epochs = training.epochs or max(ceil(22 / questions**0.21), 4, fewest)
-    return {"epochs": epochs, "batch_size": batch_size}
+    usual = 8 if settings.backbone in ("focus", "vlm") else 4  # their epochs take seconds
+    epochs = training.epochs or max(ceil(26 / questions**0.21), usual, fewest)
+    return {
+        "training": {"epochs": epochs, "batch_size": batch_size},
+        "model": {"feature_dropout": 0.7 * small if dropout is None else dropout},
+    }

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,8 @@ def train(
     accelerator = Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[sharing])
     training, validation = questions_of(dataset, settings)
     settings = settled(settings, len(training))
-    if min(len(training), settings.training.batch_size // 2 + 1) < accelerator.num_processes:
+    smallest_batch = len(training) // ceil(len(training) / settings.training.batch_size)
+    if smallest_batch < accelerator.num_processes:
         raise LookwhereError("A batch is too small to share among the processes. Raise its size.")
     _warn_of_splits(dataset, validation)
     if settings.backbone == "vlm":
@@ -67,7 +69,8 @@ def train(
     vocabulary, maker = Vocabulary.of(training), SceneMaker(settings)
     encoder = Encoder(settings.vision)
     queries = [dataset.query(question) for question in training]
-    if vocabulary.answers:
+    if vocabulary.answers and any(query.choices for query in queries):
+        log.warning("Some training questions have no choices, so all are learned as open ones.")
         queries = [replace(query, choices=()) if query.choices else query for query in queries]
     queries += map(dataset.query, validation)
     if accelerator.num_processes > 1:  # each fills the shared cache for its share of the photos
@@ -103,7 +106,6 @@ def train(
             maker.linker.save(out)
             folder.save(out, description, weights)
             shutil.rmtree(out / CHECKPOINT.parent, ignore_errors=True)
-    accelerator.wait_for_everyone()
 
     baseline = credits(most_frequent(training, validation), validation)
     return Run(

@@ -13,6 +13,7 @@ from lookwhere.training.recipes import read_settings
 
 SETTINGS = "settings.toml"
 HEADING = "# The settings of a lookwhere run. Pass this file to --settings to run it again.\n"
+# Named here, since the modules that write them import torch.
 # The description goes first: without it, a folder is not taken for a model.
 WRITTEN = (
     *("model.json", "model.safetensors", "metrics.jsonl"),
@@ -27,6 +28,10 @@ def _is_run(out: Path) -> bool:
     )
 
 
+def is_unfinished(out: Path) -> bool:
+    return _is_run(out) and not (out / WRITTEN[0]).exists()
+
+
 def begun_with(out: Path) -> dict[str, Any]:
     return read_settings(out / SETTINGS) if _is_run(out) else {}
 
@@ -37,7 +42,7 @@ def check_finished(folder: Path) -> None:
             f"{folder} is no model folder: it has no {WRITTEN[0]}. Give the folder that "
             "`lookwhere train --out` wrote."
         )
-    if not (folder / WRITTEN[0]).is_file():
+    if is_unfinished(folder):
         raise LookwhereError(f"{folder}: its training did not finish. Train on with --resume.")
 
 
@@ -45,7 +50,7 @@ def check_free(out: Path, *, resume: bool, overwrite: bool) -> None:
     if not _is_run(out):
         if out.is_file() or any(not path.name.startswith(".") for path in out.glob("*")):
             raise LookwhereError(f"{out} holds other files. Give --out a new or empty folder.")
-    elif (out / WRITTEN[0]).exists() and not overwrite:
+    elif not (is_unfinished(out) or overwrite):
         raise LookwhereError(
             f"{out} already holds a finished model. Give another --out, or --overwrite."
         )
