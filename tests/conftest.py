@@ -1,10 +1,13 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import lookwhere
+from lookwhere.app import cli
 from lookwhere.app.drawn import draw_data
+from lookwhere.core.console import log
 from lookwhere.training.recipes import merged
 
 settings.register_profile(
@@ -62,3 +65,20 @@ def trained(data, choice_data, tiny, tmp_path_factory):
         return folders[key]
 
     return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """The exit code, the standard output and the standard error of a command."""
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "level", log.level)
+
+    def command(*arguments):
+        log.handlers.clear()
+        monkeypatch.setattr(sys, "argv", ["lookwhere", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command

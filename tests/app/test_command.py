@@ -12,27 +12,9 @@ from PIL import Image
 
 import lookwhere
 from lookwhere import LookwhereError
-from lookwhere.app import cli, inputs
-from lookwhere.core.console import log
+from lookwhere.app import inputs
 
 QUESTION = "What color is the kite?"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """The exit code, the standard output and the standard error of a command."""
-    monkeypatch.setattr(log, "handlers", [])
-    monkeypatch.setattr(log, "level", log.level)
-
-    def command(*arguments):
-        log.handlers.clear()
-        monkeypatch.setattr(sys, "argv", ["lookwhere", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_from_a_folder_of_photos_to_scores_and_answers(run, data, tmp_path):

@@ -32,6 +32,7 @@ class Description(BaseModel):
     settings: Settings  # with each frozen model's name pinned to a revision
     sizes: Sizes
     vocabulary: Vocabulary
+    regions_from: dict[str, int] = {}  # training questions whose regions were given, detected, ...
     calibration: Calibration = Calibration()
     weights_sha256: str = ""
 

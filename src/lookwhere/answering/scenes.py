@@ -55,6 +55,14 @@ class SceneMaker:
             scenes[row] = replace(scenes[row], kept=kept, names=some, structure=structure)
         return scenes
 
+    def source(self, scene: Scene) -> str:
+        """Where its regions came from."""
+        if not scene.photo.regions:
+            return "none"
+        if scene.photo is scene.query.photo:
+            return "given"
+        return "grid" if self.settings.vision.regions == "grid" else "detected"
+
     def _names(self, photo: Photo) -> tuple[str, ...]:
         names = photo.regions.names
         if self.settings.control != "shuffled":

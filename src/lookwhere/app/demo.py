@@ -9,7 +9,7 @@ from lookwhere.app.drawn import SHOWN, draw_data
 
 PHOTOS = 150
 SAMPLE = Path(__file__).with_name("sample.jpg")
-SAMPLE_QUESTIONS = ("What color is the saucer?", "What is in the cup?")
+SAMPLE_QUESTIONS = ("What is the spoon made of?", "What is in the cup?")
 SMALL = {
     "model": {"width": 128, "layers": 2, "heads": 4},
     "training": {"epochs": 8, "batch_size": 16, "learning_rate": 1e-3},

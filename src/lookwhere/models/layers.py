@@ -53,7 +53,7 @@ class Score(nn.Linear):
 
 def perceptron(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.ReLU(), Dropout(dropout), nn.Linear(hidden, outputs)
+        nn.Linear(inputs, hidden), nn.ReLU(True), Dropout(dropout), nn.Linear(hidden, outputs)
     )
 
 

@@ -1,6 +1,7 @@
 """One training run, from a data set to a model folder."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
@@ -94,6 +95,7 @@ def train(
         settings=settings,
         sizes=sizes,
         vocabulary=vocabulary,
+        regions_from=Counter(map(maker.source, examples.scenes[: len(training)])),
         calibration=_calibrate(trainer),
     )
     history, best = trainer.progress.history, trainer.progress.best_epoch
