@@ -52,18 +52,18 @@ def sample(data: Path):
 
 
 class Race:
-    """One model, trained for an epoch. Times are seconds for a thousand questions."""
+    """One model, trained. Times are seconds for a thousand questions."""
 
-    def __init__(self, data: Path, backbone: str, *changes):
+    def __init__(self, data: Path, backbone: str, *changes, epochs: int = 1):
         self.dataset, self.name = sample(data), data.name
         given = {} if backbone == "triplet" else {"vision": {"regions": "given"}}
-        fixed = {"backbone": backbone, "training": {"epochs": 1, "batch_size": 64}}
+        fixed = {"backbone": backbone, "training": {"epochs": epochs, "batch_size": 64}}
         self.settings = resolve(merged(given, fixed, *changes))
-        smallest = {"model": {"width": 8, "layers": 1, "heads": 1}}
+        smallest = {"model": {"width": 8, "layers": 1, "heads": 1}, "training": {"epochs": 1}}
         train(self.dataset, resolve(merged(given, fixed, *changes, smallest)))  # warms the cache
         with TemporaryDirectory() as out:
             seconds, run = timed(lambda: train(self.dataset, self.settings, Path(out)))
-        self.model, self.training = run.model, 1000 * seconds / QUESTIONS
+        self.model, self.training = run.model, 1000 * seconds / (QUESTIONS * epochs)
         self.questions = self.dataset.usable("train")
 
     def answering(self):
@@ -99,7 +99,7 @@ class Race:
 
 
 def mcan(data: Path, thorough: bool = False):
-    race = Race(data, "mcan")
+    race = Race(data, "mcan", epochs=3)
     work, plain = f"MCAN-small with masking on {race.name}", race.plain()
     yield f"{work}, training", PLAIN, plain, race.training
     yield f"{work}, answering", PLAIN, race.plain(learn=False), race.answering()

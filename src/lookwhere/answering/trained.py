@@ -27,7 +27,7 @@ from lookwhere.guidance.mask import Mask
 from lookwhere.models.network import Network
 from lookwhere.vision.features import Encoder
 
-BATCH_SIZE = 64
+BATCH_SIZE = 128
 UNKNOWN_GAP = 20  # how far below every known answer an unknown choice scores
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from lookwhere.attention.dropout import Dropout
 from lookwhere.attention.layer import Packed, pool
@@ -38,9 +39,17 @@ class WordLstm(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, words: Words) -> Tensor:
-        # It reads left to right, so padding on the right changes no real output.
-        states, _ = self.lstm(words.span.pad(self.dropout(self.embedding(words))))
-        return self.dropout(words.span.unpad(states))
+        span, vectors = words.span, self.dropout(self.embedding(words))
+        if vectors.is_cuda:  # packing would wait for the lengths; padding on the right is harmless
+            return self.dropout(span.unpad(self.lstm(span.pad(vectors))[0]))
+        # PyTorch packs by position, and within a position puts the longest texts first.
+        rank = span.real.sum(1).argsort(descending=True, stable=True).argsort()
+        order = (span.position * len(rank) + rank[span.owner]).argsort()
+        vectors = vectors.index_select(0, order)
+        if torch.is_autocast_enabled("cpu"):
+            vectors = vectors.bfloat16()
+        states, _ = self.lstm(PackedSequence(vectors, span.real.sum(0)))
+        return self.dropout(states.data.index_select(0, order.argsort()))
 
 
 class Score(nn.Linear):
