@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from safetensors import SafetensorError
 from typer import Argument, Option
 
 import lookwhere
@@ -260,6 +261,6 @@ def main() -> None:
     except LookwhereError as error:
         log.error(f"error: {error}")
         sys.exit(2)
-    except (OSError, sqlite3.OperationalError) as error:  # a full disk, a folder that is read-only
+    except (OSError, sqlite3.OperationalError, SafetensorError) as error:  # such as a full disk
         log.error(f"error: {error}. Finished work is kept: mend this, and run the command again.")
         sys.exit(2)
