@@ -24,9 +24,8 @@ class NGrams(nn.Module):
 
     def start_as_means(self) -> None:
         """Random filters would scramble what the pretrained word vectors know."""
-        for width, convolve in zip(self.widths, self.filters, strict=True):
-            mean = torch.eye(convolve.out_features).repeat(1, width) / width
-            convolve.weight.data.mul_(0.1).add_(mean)
+        for width, weight in zip(self.widths, self.parameters(), strict=True):
+            weight.data.mul_(0.1).add_(torch.eye(len(weight)).repeat(1, width) / width)
 
     def forward(self, values: Tensor, span: Span) -> Tensor:
         left = span.real.sum(1)[span.owner] - span.position  # words from this one to the end
