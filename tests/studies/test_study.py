@@ -112,13 +112,14 @@ def test_studies_share_equal_cells_and_redo_those_whose_settings_matter(data, ru
 
     assert [new_runs(name) for name in ("strategies", "strategies", "masking")] == [8, 0, 0]
     assert [new_runs("bayes"), new_runs("graphs"), new_runs("graphs", subsets="color")] == [1, 6, 0]
-    assert new_runs("strategies", settings={"guidance": {"beta": 5}}) == 2
+    assert new_runs("strategies", settings={"guidance": {"beta": 50}}) == 2
 
 
 def test_the_ablation_and_the_sweeps_share_the_full_model(choice_data, runs, tmp_path):
-    lookwhere.study("triplet", choice_data, tmp_path, seeds=1)
+    options = {"seeds": 1, "settings": {"training": {"batch_size": 64}}}
+    lookwhere.study("triplet", choice_data, tmp_path, **options)
     assert len(runs) == 8 + 2
-    lookwhere.study("triplet-practice", choice_data, tmp_path, seeds=1)
+    lookwhere.study("triplet-practice", choice_data, tmp_path, **options)
     assert len(runs) == len(set(map(repr, runs))) == 10 + 15
 
 

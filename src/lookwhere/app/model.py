@@ -36,7 +36,7 @@ class Model:
             raise LookwhereError("A trained model keeps its settings: only [data] can be given.")
         self.folder, self.changes, self.run = folder, changes, run
         self.pretrained = recipes.resolve(changes)
-        if folder:
+        if folder and not run:
             run_folder.check_finished(folder)
 
     @cached_property
