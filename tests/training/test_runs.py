@@ -153,6 +153,7 @@ def test_words_can_start_from_a_glove_file_that_is_then_not_needed(data, tiny, t
     assert len(model.predict(data, split="val")) == 24
 
 
+NO_DROPOUT = {"dropout": 0, "feature_dropout": 0}  # each process draws its own masks
 SHARED = """
 import json, sys, lookwhere
 from safetensors.torch import save_file
@@ -174,7 +175,7 @@ lookwhere.train(data, out, **options)
 
 def test_two_processes_give_the_gradients_and_the_accuracy_of_one(data, options, tmp_path):
     options["settings"] |= {"precision": "fp32"}
-    options["settings"]["model"] = options["settings"]["model"] | {"dropout": 0}
+    options["settings"]["model"] = options["settings"]["model"] | NO_DROPOUT
     (script := tmp_path / "script.py").write_text(SHARED)
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     for name, launcher in {"one": [], "two": [*torchrun, "--nproc-per-node=2"]}.items():
