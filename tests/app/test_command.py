@@ -213,3 +213,15 @@ def test_a_folders_photo_without_boxes_is_still_asked_about(trained, data, tmp_p
     answers = lookwhere.load(trained()).ask_folder(tmp_path, QUESTION, regions=data / "regions.csv")
     assert {name: len(one.regions) for name, one in answers.items()} == {"0.png": 8, "new.png": 1}
     assert "new.png" in caplog.text
+
+
+def test_a_report_never_replaces_a_table(trained, data):
+    with pytest.raises(LookwhereError, match=r"must end in one of \.html"):
+        lookwhere.load(trained()).eval(data, report=data / "questions.csv")
+
+
+def test_the_cache_is_shown_and_cleared(run, data, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOOKWHERE_CACHE", str(tmp_path))
+    run("check", data)
+    assert "photos" in run("cache")[1].splitlines()[1]
+    assert run("cache", "--clear")[1].splitlines() == [str(tmp_path / "stores")]

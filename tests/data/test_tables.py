@@ -10,8 +10,9 @@ from openpyxl import load_workbook
 from lookwhere.core.errors import LookwhereError
 from lookwhere.data.predictions import check_destination, read_predictions, write_predictions
 from lookwhere.data.read import read
-from lookwhere.data.tables import EXTENSIONS, write_table
+from lookwhere.data.tables import EXTENSIONS
 from lookwhere.data.wordmap import read_map
+from lookwhere.data.writing import write_table
 
 ANSWERS = {"0123": "=1+1", "123": "NA", "7": "-1", "8": "'@x", "9": 'é, "b";\nc', "10": ""}
 ROWS = [

@@ -5,7 +5,7 @@ from html import unescape
 import pytest
 
 import lookwhere
-from lookwhere.data.tables import write_table
+from lookwhere.data.writing import write_table
 
 QUESTION, ANSWER, FILE = "Is <s>the</s> zebra $5 or $6?", "<i>$x$", "<u>$a$.png"
 

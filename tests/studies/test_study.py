@@ -179,3 +179,11 @@ except lookwhere.LookwhereError:
     print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_editing_the_map_runs_the_cells_again(data, runs, tmp_path):
+    settings = {"links": {"map": str(tmp_path / "map.txt")}}
+    for text in ("toy -> kite", "toy -> kite, boat"):
+        (tmp_path / "map.txt").write_text(text)
+        lookwhere.study("masking", data, tmp_path / "out", seeds=1, settings=settings)
+    assert len(runs) == 6

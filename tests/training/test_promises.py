@@ -11,7 +11,7 @@ import lookwhere
 from lookwhere.answering.load import load
 from lookwhere.core.records import Regions
 from lookwhere.data.read import read
-from lookwhere.data.tables import write_table
+from lookwhere.data.writing import write_table
 from lookwhere.training.recipes import resolve
 from lookwhere.training.run import train
 

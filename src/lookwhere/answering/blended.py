@@ -13,10 +13,9 @@ from lookwhere.answering.folder import damaged
 from lookwhere.answering.pretrained import PretrainedModel, Reading
 from lookwhere.answering.scenes import Scene
 from lookwhere.answering.trained import TrainedModel, probabilities
-from lookwhere.core.files import whole, write_text
+from lookwhere.core.files import file_digest, whole, write_text
 from lookwhere.core.records import Query
 from lookwhere.data.answers import normalise
-from lookwhere.data.photos import file_digest
 from lookwhere.vision.pixels import batches
 
 BLEND, LORA = "vlm.json", "lora.safetensors"

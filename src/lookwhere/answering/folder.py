@@ -1,6 +1,5 @@
 """The model folder: weights, and a JSON description of everything else."""
 
-import hashlib
 import json
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from lookwhere.answering.vocabulary import Vocabulary
 from lookwhere.core.errors import LookwhereError
-from lookwhere.core.files import whole, write_text
+from lookwhere.core.files import file_digest, whole, write_text
 from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Sizes
 
@@ -47,7 +46,7 @@ def save(folder: Path, description: Description, weights: dict[str, torch.Tensor
     """The description is written last: a folder that has one is complete."""
     with whole(folder / WEIGHTS) as draft:
         save_file(weights, draft)
-    described = description.model_copy(update={"weights_sha256": _sha256(folder / WEIGHTS)})
+    described = description.model_copy(update={"weights_sha256": file_digest(folder / WEIGHTS)})
     write_text(folder / DESCRIPTION, described.model_dump_json(indent=1))
 
 
@@ -63,15 +62,13 @@ def load(folder: Path) -> tuple[Description, dict[str, torch.Tensor]]:
         description = Description.model_validate(fields)
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path) from error
-    if not (folder / WEIGHTS).is_file() or _sha256(folder / WEIGHTS) != description.weights_sha256:
+    if (
+        not (folder / WEIGHTS).is_file()
+        or file_digest(folder / WEIGHTS) != description.weights_sha256
+    ):
         raise damaged(folder / WEIGHTS)
     return description, load_file(folder / WEIGHTS)
 
 
 def damaged(path: Path) -> LookwhereError:
     return LookwhereError(f"{path} is damaged or missing. Copy the folder again, or train again.")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -132,7 +132,7 @@ def train(
     try:
         run = lookwhere.train(**locals()).run
     except KeyboardInterrupt:
-        log.warning("Stopped, with the work so far saved. Add --resume to the command to go on.")
+        log.warning("Stopped and saved (but for LoRA). Add --resume to the command to go on.")
         raise
     if run and run.in_main_process:
         print(f"{run}\nThe model is in {out}.")

@@ -5,7 +5,7 @@ from random import Random
 
 from PIL import Image, ImageDraw
 
-from lookwhere.data.tables import write_table
+from lookwhere.data.writing import write_table
 
 SIDE, CELLS = 224, 3
 COLOURS = {

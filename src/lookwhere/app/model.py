@@ -17,6 +17,7 @@ from lookwhere.core.settings import DataSettings
 from lookwhere.data.photos import photos_in
 from lookwhere.data.predictions import check_apart, check_destination, write_predictions
 from lookwhere.data.regions import RegionFile
+from lookwhere.explain.formats import check_format
 from lookwhere.training import recipes, run_folder
 
 if TYPE_CHECKING:
@@ -140,6 +141,8 @@ class Model:
         report: PathLike | None = None,
     ) -> dict[str, Any]:
         """Accuracy and more. Grounding takes two more passes: `vlm` measures it only if asked."""
+        if report:
+            check_format(Path(report), (".html",))
         dataset = self._dataset(data, {*READING, "subset"})
         questions = inputs.questions(dataset, split, answered=True)
 

@@ -13,7 +13,7 @@ SUMMARY = "summary"  # the one query of a pooling site
 @dataclass(frozen=True)
 class Site:
     layer: int
-    queries: str  # a span's name, or SUMMARY
+    queries: str  # a span's name, SUMMARY, or a name of the backbone's own
     keys: str
     stage: Stage = "fusion"
 

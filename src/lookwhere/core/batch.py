@@ -34,7 +34,7 @@ class _Rearrange(torch.autograd.Function):
 class Span:
     """Where each sequence's tokens lie, among the packed rows and in a padded grid."""
 
-    name: str  # "words", "regions" or "choices"
+    name: str  # "words", "regions", "choices" or "choice words"
     real: Tensor  # (sequences, longest) bool
     owner: Tensor  # (tokens,) the sequence that each token belongs to
     position: Tensor  # (tokens,) its place in that sequence

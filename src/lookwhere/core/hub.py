@@ -41,9 +41,10 @@ def fetch(name: str, weights: bool = True) -> Path:
         if weights and not any(Path(folder).glob("*.safetensors")):
             raise FileNotFoundError("it has no safetensors weights")
     except Exception as error:
+        cause = str(error).partition("\n")[0]
         raise LookwhereError(
             f"The model {name!r} is not on this machine and could not be downloaded "
-            f"({str(error).splitlines()[0]}). Check the name and the network. To work offline, run "
+            f"({cause}). Check the name and the network. To work offline, run "
             f"`hf download {repository} --revision {commit}` where there is a network and copy "
             "the Hugging Face cache here, or give a folder in place of the name."
         ) from error

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lookwhere.core.cache import digest
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -41,10 +43,6 @@ class Photo:
     regions: Regions = field(default_factory=Regions)
     features: np.ndarray | None = None  # imported, (1 + regions, size) float16, memory-mapped
     boxed: bool = False  # the user gave these regions, so none are to be found even if none came
-
-    @property
-    def all_names(self) -> tuple[str, ...]:
-        return (WHOLE_PHOTO, *self.regions.names)
 
     @property
     def all_boxes(self) -> np.ndarray:
@@ -107,6 +105,15 @@ class Dataset:
 
     def usable(self, name: str | None = None) -> list[Question]:
         return [question for question in self.split(name) if question.photo in self.photos]
+
+    def fingerprint(self, questions: Sequence[Question]) -> str:
+        """Of those questions, their splits, photos and regions; not of where the files lie."""
+        names = dict.fromkeys(q.photo for q in questions if q.photo in self.photos)
+        photos = [self.photos[name] for name in names]
+        return digest(
+            [digest(photo.digest, photo.regions.names, photo.regions.boxes) for photo in photos],
+            [(q.id, q.photo, q.text, q.answer, q.answers, q.choices, q.split) for q in questions],
+        )
 
     def query(self, question: Question) -> Query:
         return Query(self.photos[question.photo], question.text, question.choices)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lookwhere.core.records import WHOLE_PHOTO
 
 WORD_GROUPS = ("number", "adjective", "noun", "verb", "wh-pronoun", "wh-adverb", "other")
+NOUN = WORD_GROUPS.index("noun")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """The one photo loader: any common format or mode becomes upright RGB."""
 
-import hashlib
 import io
 import os
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from lookwhere.core.cache import Store, digest
 from lookwhere.core.console import log, progress
 from lookwhere.core.errors import LookwhereError
+from lookwhere.core.files import file_digest
 from lookwhere.core.limits import MAX_PIXELS
 from lookwhere.core.records import Photo, Regions
 from lookwhere.data.boxes import Boxes
@@ -121,11 +121,6 @@ def stamp(path: Path) -> str:
     return f"{str(path.absolute())!a} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
 def _measure(path: Path) -> tuple[int, int, str]:
     """Upright width, height and digest. Only decoding to the end finds a file that is cut off."""
     if not path.is_file():
@@ -140,7 +135,7 @@ def _measure(path: Path) -> tuple[int, int, str]:
             image.load()
         else:
             width, height = _upright_rgb(image).size
-    return width, height, file_digest(path)
+    return width, height, file_digest(path)[:32]
 
 
 @cache

@@ -10,6 +10,7 @@ from lookwhere.core.errors import LookwhereError
 from lookwhere.core.files import write_text
 from lookwhere.data import jsonfiles, tables
 from lookwhere.data.problems import Problems, reading
+from lookwhere.data.writing import write_table
 
 SUBMISSIONS = {"vqa": ("question_id", "answer"), "gqa": ("questionId", "prediction")}
 SHEET_COLUMNS = ("id", "image", "question", "answer", "confidence")
@@ -51,7 +52,7 @@ def write_predictions(
         write_text(path, json.dumps(records))
     else:
         as_lines = path.suffix.lower() == ".jsonl"
-        tables.write_table(path, rows if as_lines else [_for_a_sheet(row) for row in rows])
+        write_table(path, rows if as_lines else [_for_a_sheet(row) for row in rows])
 
 
 def _id(text: str, format: str) -> int | str:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from lookwhere.core.errors import LookwhereError
+from lookwhere.core.files import file_digest
 from lookwhere.core.records import Dataset, Photo, Question
 from lookwhere.core.settings import DataSettings
 from lookwhere.data import bottomup, selection, splits
 from lookwhere.data.entries import Contents, Entry
 from lookwhere.data.layouts import genome, gqa, own, visual7w, vqa
-from lookwhere.data.photos import file_digest, verified
+from lookwhere.data.photos import verified
 from lookwhere.data.problems import Fault, Problems, reading
 from lookwhere.data.questions import sound
 

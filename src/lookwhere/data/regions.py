@@ -12,7 +12,8 @@ from lookwhere.data import exports
 from lookwhere.data.boxes import Boxes, Marks, from_corners
 from lookwhere.data.finder import Finder, files_in, stem
 from lookwhere.data.problems import Fault, Problems
-from lookwhere.data.tables import Table, table_named, write_delimited
+from lookwhere.data.tables import Table, table_named
+from lookwhere.data.writing import write_delimited
 
 SIZES = ("x", "y", "width", "height")
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

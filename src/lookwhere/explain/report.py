@@ -12,7 +12,7 @@ from lookwhere.answering.folder import METRICS
 from lookwhere.core.console import log
 from lookwhere.core.files import write_text
 from lookwhere.core.records import Question
-from lookwhere.core.structure import WORD_GROUPS
+from lookwhere.core.structure import NOUN
 from lookwhere.data.answers import normalise
 from lookwhere.explain import charts
 from lookwhere.explain.pages import render
@@ -22,7 +22,6 @@ from lookwhere.studies.evaluation import Evaluation
 
 LISTED = 9  # confusions, keywords and mistakes
 THUMBNAIL = 520  # pixels
-NOUN = WORD_GROUPS.index("noun")
 
 Result = tuple[Question, Answer, float]  # with the credit that the answer earned
 

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from lookwhere.attention.dropout import Dropout
-from lookwhere.attention.layer import Packed, pool
+from lookwhere.attention.layer import Attention, Packed, pool
+from lookwhere.attention.sites import Stage
 from lookwhere.core.batch import Words
+from lookwhere.core.settings import ModelSettings
 from lookwhere.models.backbone import Sizes
 
 
@@ -87,6 +89,13 @@ class Residual(nn.Module):
     def forward(self, tokens: Packed, *others: Any, **named: Any) -> Packed:
         change = self.dropout(self.inner(tokens, *others, **named))
         return tokens.holding(self.norm(tokens.values + change))
+
+
+def attention(
+    model: ModelSettings, layer: int, stage: Stage = "fusion", eps: float = 1e-6
+) -> Residual:
+    inner = Attention(model.width, model.heads, model.dropout, layer, stage)
+    return Residual(inner, model.width, model.dropout, eps)
 
 
 class Flatten(nn.Module):

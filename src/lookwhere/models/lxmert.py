@@ -1,13 +1,16 @@
 """LXMERT (Tan and Bansal, 2019): words and regions are encoded apart, then attend to each other."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from lookwhere.attention.dropout import Dropout
-from lookwhere.attention.layer import Attention, Packed
+from lookwhere.attention.layer import Packed
 from lookwhere.attention.sites import Guide, Stage
 from lookwhere.core.batch import Batch, Words
 from lookwhere.core.settings import ModelSettings, Settings
+from lookwhere.models import layers
 from lookwhere.models.backbone import Backbone, Encoded, Sizes
 from lookwhere.models.layers import Residual
 from lookwhere.models.lxmert_weights import load, other_layers
@@ -15,10 +18,7 @@ from lookwhere.models.lxmert_weights import load, other_layers
 EPS = 1e-12
 POSITIONS = 512
 
-
-def attention(model: ModelSettings, layer: int, stage: Stage) -> Residual:
-    inner = Attention(model.width, model.heads, model.dropout, layer, stage)
-    return Residual(inner, model.width, model.dropout, EPS)
+attention = partial(layers.attention, eps=EPS)
 
 
 class ReadWords(nn.Module):
@@ -123,5 +123,5 @@ class Lxmert(Backbone):
         regions = self.regions(Packed(self.read_regions(batch), batch.regions, guide))
         for layer in self.cross:
             words, regions = layer(words, regions)
-        first = words.span.pad(words.values)[:, 0]  # [CLS]
+        first = words.span.first(words.values)  # [CLS]
         return Encoded(self.hidden(self.pool(first).tanh()), regions)

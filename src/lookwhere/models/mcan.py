@@ -3,16 +3,11 @@
 from torch import nn
 
 from lookwhere.attention.layer import Attention, Packed
-from lookwhere.attention.sites import Guide, Stage
+from lookwhere.attention.sites import Guide
 from lookwhere.core.batch import Batch
 from lookwhere.core.settings import ModelSettings, Settings
 from lookwhere.models.backbone import Backbone, Encoded, Sizes
-from lookwhere.models.layers import FeedForward, Flatten, Residual, WordLstm
-
-
-def attention(model: ModelSettings, layer: int, stage: Stage = "fusion") -> Residual:
-    inner = Attention(model.width, model.heads, model.dropout, layer, stage)
-    return Residual(inner, model.width, model.dropout)
+from lookwhere.models.layers import FeedForward, Flatten, Residual, WordLstm, attention
 
 
 def feed_forward(model: ModelSettings) -> Residual:

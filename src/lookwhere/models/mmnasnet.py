@@ -10,7 +10,8 @@ from lookwhere.attention.layer import Packed
 from lookwhere.core.batch import Batch
 from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Sizes
-from lookwhere.models.mcan import CoAttention, attention, feed_forward
+from lookwhere.models.layers import attention
+from lookwhere.models.mcan import CoAttention, feed_forward
 
 # Self-attention, feed-forward, attention guided by the words, and relation self-attention.
 ENCODER = "SA SA SA SA FFN FFN FFN FFN SA FFN FFN FFN"

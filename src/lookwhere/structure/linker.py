@@ -15,14 +15,13 @@ from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.files import whole, write_text
 from lookwhere.core.settings import LinkSettings
-from lookwhere.core.structure import WORD_GROUPS, Link, Parse, Structure
+from lookwhere.core.structure import NOUN, Link, Parse, Structure
 from lookwhere.structure import conceptnet
 from lookwhere.structure.measures import Match, Measures
 from lookwhere.structure.parse import parse
 
 MAP_FILE = "map.json"
 CONCEPTNET_FILE = "conceptnet.sqlite"
-NOUN = WORD_GROUPS.index("noun")
 CHUNK = 8192  # questions whose new pairs are scored together
 REMEMBERED = 5_000_000  # pairs; captions seldom repeat, and would fill the memory
 

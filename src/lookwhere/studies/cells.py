@@ -17,7 +17,7 @@ from lookwhere.core.files import write_text
 from lookwhere.core.settings import Settings
 from lookwhere.studies.annotations import Oracle
 from lookwhere.studies.folds import Fold
-from lookwhere.training.preparation import questions_of, settled
+from lookwhere.training.preparation import named_files, questions_of, settled
 from lookwhere.training.run import train
 
 warned: set[str] = set()
@@ -27,7 +27,7 @@ class Cell:
     def __init__(self, label: str, settings: Settings, fold: Fold, oracle: bool, out: Path) -> None:
         self.label, self.fold, self.oracle = label, fold, oracle
         self.settings = settled(settings, len(questions_of(fold.dataset, settings)[0]))
-        key = digest(deciding(self.settings), fold.fingerprint, oracle)
+        key = digest(deciding(self.settings), named_files(settings), fold.fingerprint, oracle)
         self.path = out / "cells" / f"{key}.json"
 
     @property

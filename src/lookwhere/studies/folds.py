@@ -20,12 +20,7 @@ class Fold:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the photos, their regions, the questions and their splits; not of their folder."""
-        photos, questions = sorted(self.dataset.photos.items()), self.dataset.questions
-        return digest(
-            [digest(name, p.digest, p.regions.names, p.regions.boxes) for name, p in photos],
-            [(q.id, q.photo, q.text, q.answer, q.answers, q.choices, q.split) for q in questions],
-        )
+        return self.dataset.fingerprint(self.dataset.questions)
 
 
 def folds_of(dataset: Dataset, count: int) -> list[Fold]:

@@ -10,7 +10,7 @@ import numpy as np
 from lookwhere.core.console import log
 from lookwhere.core.files import write_text
 from lookwhere.core.settings import Settings
-from lookwhere.data.tables import write_table
+from lookwhere.data.writing import write_table
 from lookwhere.studies import published, tables
 from lookwhere.studies.annotations import statistics
 from lookwhere.studies.cells import Cell

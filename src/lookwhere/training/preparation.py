@@ -63,6 +63,12 @@ def settled(settings: Settings, questions: int) -> Settings:
     )
 
 
+def named_files(settings: Settings) -> list[str]:
+    """Changes when a file that the settings name does: the map, ConceptNet or GloVe."""
+    paths = map(Path, (settings.links.map, settings.links.conceptnet, settings.model.words))
+    return [f"{path.stat().st_size} {path.stat().st_mtime_ns}" for path in paths if path.is_file()]
+
+
 def _pinned_vectors(source: str) -> str:
     """GloVe's vectors are copied into the weights, and spaCy's pipeline has one version."""
     return source if is_glove(source) or source.startswith("en_core_web") else hub.pinned(source)

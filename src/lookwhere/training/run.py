@@ -25,7 +25,7 @@ from lookwhere.core.records import Dataset, Question
 from lookwhere.core.settings import Settings
 from lookwhere.training import calibration, run_folder, vlm
 from lookwhere.training.loop import CHECKPOINT, Trainer
-from lookwhere.training.preparation import new_network, questions_of, settled
+from lookwhere.training.preparation import named_files, new_network, questions_of, settled
 from lookwhere.training.targets import Teacher
 from lookwhere.vision.features import Encoder
 
@@ -87,7 +87,7 @@ def train(
         run_folder.begin(out, settings, overwrite)
     accelerator.wait_for_everyone()
     teacher = Teacher(training, examples, maker.linker)
-    data = _fingerprint(dataset, [*training, *validation])
+    data = digest(dataset.fingerprint([*training, *validation]), named_files(settings))
     trainer = Trainer(accelerator, network, teacher, validation, out, data)
     trainer.fit()
 
@@ -139,11 +139,3 @@ def _warn_of_splits(dataset: Dataset, validation: Sequence[Question]) -> None:
         log.warning(f"val has only {len(validation)} questions: confidences are not calibrated.")
     if not dataset.split("test"):
         log.warning("No test split: there will be no unbiased measure of this model's accuracy.")
-
-
-def _fingerprint(dataset: Dataset, questions: Sequence[Question]) -> str:
-    photos = [dataset.photos[name] for name in dict.fromkeys(q.photo for q in questions)]
-    return digest(
-        [digest(photo.digest, photo.regions.names, photo.regions.boxes) for photo in photos],
-        [(q.photo, q.text, q.answer, q.answers, q.choices, q.split) for q in questions],
-    )

@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 
 from lookwhere.core.errors import LookwhereError
-from lookwhere.core.files import write_text
+from lookwhere.core.files import PARTIAL, write_text
 from lookwhere.core.settings import Settings
 from lookwhere.training.recipes import read_settings
 
@@ -71,4 +71,6 @@ def begin(out: Path, settings: Settings, overwrite: bool) -> None:
             f"{out} was begun with other settings ({name} differs). Resume with those in "
             f"{out / SETTINGS}, or start again with --overwrite."
         )
+    for draft in list(out.rglob(f"{PARTIAL}*")):  # what a killed run was writing
+        shutil.rmtree(draft, ignore_errors=True)
     write_text(out / SETTINGS, HEADING + tomli_w.dumps(now))
