@@ -32,7 +32,11 @@ def main(data: Path, wanted: list[str]) -> None:
             "structure": lambda: structure.rows(coco),
             "encoding": lambda: encoding.rows(focus, colour),
             "pretrained": lambda: pretrained.rows(colour),
-            "explaining": lambda: [*server.rows(focus, colour), *server.rows(None, colour)],
+            "explaining": lambda: [
+                (f"{work}, {name}", *rest)
+                for name, model in (("focus", focus), ("pretrained model", None))
+                for work, *rest in server.rows(model, colour)
+            ],
             "startup": lambda: startup.rows(focus),
         }
         print("| Work | Baseline | Its seconds | Ours | Ratio |\n|---|---|---|---|---|")
