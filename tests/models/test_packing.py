@@ -10,8 +10,9 @@ from torch.testing import assert_close
 
 from lookwhere.attention.dropout import POOL, Dropout
 from lookwhere.attention.layer import Attention, Packed, pool
-from lookwhere.attention.sites import Guide, Recorder
-from lookwhere.core.batch import Span
+from lookwhere.attention.sites import Guide, Guides, Recorder, Site
+from lookwhere.core.batch import Graphs, Span
+from lookwhere.guidance.mask import Mask
 
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=5)
 
@@ -106,3 +107,24 @@ def test_pooling_is_each_sequences_own_softmax(lengths, glimpses):
     each = zip(logits.split(lengths), values.split(lengths), strict=True)
     expected = torch.stack([(scores.softmax(0).T @ rows).flatten() for scores, rows in each])
     assert_close(pool(Packed(values, span, Guide()), logits), expected)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1, max_size=4),
+    st.sampled_from([0, 0.1, 0.5, 1]),
+)
+def test_a_masks_shortcut_gives_what_masking_all_the_logits_does(pairs, density):
+    query_lengths, key_lengths = map(list, zip(*pairs, strict=True))
+    (asking, queries), (asked, keys) = packed(query_lengths, 8), packed(key_lengths, 8, "regions")
+    real = asking.real[:, :, None] & asked.real[:, None]
+    mask = Mask(Graphs(asking.real, asked.real, w2r=real & (torch.rand(real.shape) < density)))
+    layer, watched = Attention(8, 2, 0.0, 0), Guides([mask, Recorder()])
+    site = Site(0, "words", "regions")
+    assert mask.shortcut(site) and not watched.shortcut(site)
+
+    def attend(guide):
+        inputs = queries.requires_grad_(), keys.requires_grad_()
+        attended = layer(Packed(queries, asking, guide), Packed(keys, asked, guide))
+        return attended, torch.autograd.grad(attended.square().sum(), inputs)
+
+    assert_close(attend(mask), attend(watched))

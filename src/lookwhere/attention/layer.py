@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lookwhere.attention.dropout import Dropout
+from lookwhere.attention.linked import Linked
 from lookwhere.attention.sites import SUMMARY, Guide, Site, Stage
 from lookwhere.core.batch import Span
 
@@ -57,13 +58,16 @@ class Attention(nn.Module):
         """Without `keys` the queries attend to each other. `bias` is added to the logits."""
         keys = keys or queries
         site = Site(self.layer, queries.span.name, keys.span.name, self.stage)
+        touched = queries.guide.touches(site)
+        if touched and bias is None and (linked := queries.guide.shortcut(site)):
+            return self._among(linked, queries, keys)
         q = queries.span.split_heads(self.query(queries.values), self.heads)
         k = keys.span.split_heads(self.key(keys.values), self.heads)
         v = keys.span.split_heads(self.value(keys.values), self.heads)
 
         # The processor's fused kernel has no dropout.
         fusable = bias is None and (q.is_cuda or not self.dropout.active)
-        if fusable and not queries.guide.touches(site):
+        if fusable and not touched:
             rate = self.dropout.rate if self.dropout.active else 0.0
             attended = F.scaled_dot_product_attention(q, k, v, keys.span.real[:, None, None], rate)
         else:
@@ -71,3 +75,15 @@ class Attention(nn.Module):
             logits = logits if bias is None else logits + bias
             attended = self.dropout(weigh(site, logits, keys.span.real, queries.guide)) @ v
         return self.output(queries.span.merge_heads(attended))
+
+    def _among(self, linked: Linked, queries: Packed, keys: Packed) -> Tensor:
+        """The same result under a mask, but that dropout spares even attention."""
+        asking = queries.values.index_select(0, linked.query_rows)
+        asked = torch.cat([keys.span.mean(keys.values), keys.values])
+        asked = asked.index_select(0, linked.key_rows)
+        q = linked.queries.split_heads(self.query(asking), self.heads)
+        k = linked.keys.split_heads(self.key(asked), self.heads)
+        v = linked.keys.split_heads(self.value(asked), self.heads)
+        weights = (q @ k.mT * q.shape[-1] ** -0.5).masked_fill(~linked.links, -inf).softmax(-1)
+        weights = torch.where(linked.links[..., :1], weights, self.dropout(weights))
+        return self.output(linked.queries.merge_heads(weights @ v)).index_select(0, linked.sources)

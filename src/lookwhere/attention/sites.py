@@ -6,6 +6,8 @@ from typing import Literal
 
 from torch import Tensor
 
+from lookwhere.attention.linked import Linked
+
 Stage = Literal["before", "fusion", "pooling"]
 SUMMARY = "summary"  # the one query of a pooling site
 
@@ -29,6 +31,10 @@ class Guide:
         """Logits are (batch, heads, queries, keys). Padding is masked afterwards."""
         return logits
 
+    def shortcut(self, site: Site) -> Linked | None:
+        """The links of a site that it touches, if all that it does there is to mask by them."""
+        return None
+
 
 class Guides(Guide):
     """Several guides, in order."""
@@ -44,6 +50,10 @@ class Guides(Guide):
             if guide.touches(site):
                 logits = guide(site, logits)
         return logits
+
+    def shortcut(self, site: Site) -> Linked | None:
+        touching = [guide for guide in self.guides if guide.touches(site)]
+        return touching[0].shortcut(site) if len(touching) == 1 else None
 
 
 class Recorder(Guide):

@@ -15,6 +15,7 @@ class GraphGuide(Guide):
 
     def __init__(self, graphs: Graphs, *, early: bool = True, pooling: bool = True) -> None:
         self.graphs, self.early = graphs, early
+        self.spans = {"words": graphs.words, "regions": graphs.regions}
         between = {("words", "words"): graphs.w2w, ("regions", "regions"): graphs.r2r}
         if graphs.w2r is not None:
             between["words", "regions"] = graphs.w2r
@@ -35,7 +36,6 @@ class GraphGuide(Guide):
 
     def real(self, site: Site) -> Tensor:
         """(batch, 1, queries, keys) bool: the pairs that hold no padding."""
-        spans = {"words": self.graphs.words, "regions": self.graphs.regions}
-        keys = spans[site.keys]
-        queries = torch.ones_like(keys[:, :1]) if site.queries == SUMMARY else spans[site.queries]
+        keys = self.spans[site.keys]
+        queries = self.spans.get(site.queries, torch.ones_like(keys[:, :1]))  # or the summary
         return queries[:, None, :, None] & keys[:, None, None, :]
