@@ -111,7 +111,7 @@ def test_the_best_epoch_is_the_one_kept(data, options, tmp_path, monkeypatch):
         weights.append(self.network.head.score.bias.detach().clone())
         return next(accuracies)
 
-    monkeypatch.setattr(Trainer, "_validate", validate)
+    monkeypatch.setattr(Trainer, "validate", validate)
     run = lookwhere.train(data, tmp_path, **options).run
     assert (run.best_epoch, run.accuracy) == (2, 30)
     assert torch.equal(load_file(tmp_path / "model.safetensors")["head.score.bias"], weights[1])
@@ -153,6 +153,9 @@ def test_words_can_start_from_a_glove_file_that_is_then_not_needed(data, tiny, t
     assert len(model.predict(data, split="val")) == 24
 
 
+TWO_PROCESSES = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+TWO_PROCESSES += ["--nproc-per-node=2"]
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 NO_DROPOUT = {"dropout": 0, "feature_dropout": 0}  # each process draws its own masks
 SHARED = """
 import json, sys, lookwhere
@@ -177,16 +180,26 @@ def test_two_processes_give_the_gradients_and_the_accuracy_of_one(data, options,
     options["settings"] |= {"precision": "fp32"}
     options["settings"]["model"] = options["settings"]["model"] | NO_DROPOUT
     (script := tmp_path / "script.py").write_text(SHARED)
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    for name, launcher in {"one": [], "two": [*torchrun, "--nproc-per-node=2"]}.items():
+    for name, launcher in {"one": [], "two": TWO_PROCESSES}.items():
         command = [sys.executable, *launcher, script, data, tmp_path / name, json.dumps(options)]
-        subprocess.run(command, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+        subprocess.run(command, check=True, env=os.environ | NO_GPU)
     one, two = (load_file(tmp_path / f"{name}.gradients") for name in ("one", "two"))
     torch.testing.assert_close(two, one, atol=1e-3, rtol=1e-3)
 
     lines = (tmp_path / "two" / "metrics.jsonl").read_text().splitlines()
     best = max(json.loads(line)["val_accuracy"] for line in lines)
     assert lookwhere.load(tmp_path / "two").eval(data, split="val")["accuracy"] == round(best, 2)
+
+
+def test_two_processes_evaluate_each_question_once(data, trained):
+    command = ["-m", "lookwhere", "eval", data, "--model", trained(), "--split", "all", "--json"]
+    printed = subprocess.check_output(
+        [sys.executable, *TWO_PROCESSES, *command], env=os.environ | NO_GPU
+    )
+    shared, alone = json.loads(printed), lookwhere.load(trained()).eval(data, split="all")
+    for key in ("accuracy", "questions", "by_type", "linked"):
+        assert shared[key] == alone[key]
+    assert shared["calibration_error"] == pytest.approx(alone["calibration_error"], abs=0.01)
 
 
 @given(

@@ -18,6 +18,7 @@ from lookwhere.app import printing
 from lookwhere.core import cache as store
 from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
+from lookwhere.core.launch import in_main_process
 
 app = typer.Typer(
     help=lookwhere.__doc__,
@@ -134,7 +135,7 @@ def train(
     except KeyboardInterrupt:
         log.warning("Stopped and saved (but for LoRA). Add --resume to the command to go on.")
         raise
-    if run and run.in_main_process:
+    if run and in_main_process():
         print(f"{run}\nThe model is in {out}.")
 
 
@@ -150,8 +151,11 @@ def predict(
 ) -> None:
     """Answer a data folder's questions."""
     loaded = lookwhere.load(model, settings=settings)
-    rows = loaded.predict(data, out, split=split, format=format, min_confidence=min_confidence)
-    log.info(f"Wrote {len(rows):,} answers to {out}.")
+    rows = loaded.predict(
+        data, out, split=split, format=format, min_confidence=min_confidence, shared=True
+    )
+    if in_main_process():
+        log.info(f"Wrote {len(rows):,} answers to {out}.")
 
 
 @app.command()
@@ -180,8 +184,9 @@ def evaluate(
 ) -> None:
     """Measure a model's accuracy, calibration and grounding."""
     loaded = lookwhere.load(model, settings=settings)
-    result = loaded.eval(data, split=split, grounding=grounding, report=report)
-    show(result, as_json, printing.scores)
+    result = loaded.eval(data, split=split, grounding=grounding, report=report, shared=True)
+    if in_main_process():
+        show(result, as_json, printing.scores)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lookwhere.app import inputs
 from lookwhere.app.inputs import PathLike, RegionsLike
+from lookwhere.core import launch
 from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Dataset, Query
@@ -111,8 +112,12 @@ class Model:
         split: str | None = None,
         format: str | None = None,
         min_confidence: float = 0.0,
+        shared: bool = False,
     ) -> list[dict[str, Any]]:
-        """A row for each question whose photo can be read, also written to `out` if given."""
+        """A row for each question whose photo can be read, also written to `out` if given.
+
+        With `shared`, all the processes of a launcher make this call and divide the photos.
+        """
         if out:
             check_destination(Path(out), format)
             check_apart(Path(out), Path(data))
@@ -121,14 +126,14 @@ class Model:
 
         from lookwhere.answering.predictions import predict
 
-        answers = predict(self.answerer, dataset, questions)
+        answers = predict(self._sharing(shared), dataset, questions)
         rows = [
             {"id": q.id, "image": q.photo, "question": q.text}
             | replace(answers[q.id], min_confidence=min_confidence).to_json()
             for q in questions
             if q.id in answers
         ]
-        if out:
+        if out and (not shared or launch.in_main_process()):
             write_predictions(Path(out), rows, format)
         return rows
 
@@ -139,6 +144,7 @@ class Model:
         split: str = "test",
         grounding: bool | None = None,
         report: PathLike | None = None,
+        shared: bool = False,
     ) -> dict[str, Any]:
         """Accuracy and more. Grounding takes two more passes: `vlm` measures it only if asked."""
         if report:
@@ -150,12 +156,20 @@ class Model:
 
         if grounding is None:
             grounding = self.answerer.settings.backbone != "vlm"
-        evaluation = evaluate(self.answerer, dataset, questions, grounding=grounding)
-        if report:
+        evaluation = evaluate(self._sharing(shared), dataset, questions, grounding=grounding)
+        if report and (not shared or launch.in_main_process()):
             from lookwhere.explain.report import write_report
 
             write_report(Path(report), evaluation, self.folder)
         return evaluation.summary
+
+    def _sharing(self, shared: bool) -> Answerer:
+        if not (shared and launch.launched()):
+            return self.answerer
+
+        from lookwhere.answering.shared import SharedModel
+
+        return SharedModel(self.answerer)
 
     def _dataset(self, data: PathLike, kept: set[str], **needs: bool) -> Dataset:
         settings = self.answerer.settings if self.folder else self.pretrained

@@ -1,0 +1,32 @@
+"""Answering in several processes at once."""
+
+from collections.abc import Sequence
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+from lookwhere.answering.answer import Answer, Answerer, AttentionMaps
+from lookwhere.core.records import Query
+
+
+class SharedModel(Answerer):
+    """Every process is given all the queries, answers those of its photos, and gets all answers."""
+
+    def __init__(self, model: Answerer) -> None:
+        self.model, self.settings, self.scenes = model, model.settings, model.scenes
+        self.processes = PartialState(cpu=not torch.cuda.is_available())
+
+    def answer(self, queries: Sequence[Query]) -> list[Answer]:
+        photos = list(dict.fromkeys(query.photo.digest for query in queries))
+        own = set(photos[self.processes.process_index :: self.processes.num_processes])
+        rows = [row for row, query in enumerate(queries) if query.photo.digest in own]
+        answers = self.model.answer([queries[row] for row in rows])
+        gathered = dict(gather_object(list(zip(rows, answers, strict=True))))
+        return [gathered[row] for row in range(len(queries))]
+
+    def attention(self, query: Query) -> AttentionMaps:
+        return self.model.attention(query)
+
+    def unknown(self, choices: Sequence[str]) -> list[str]:
+        return self.model.unknown(choices)
