@@ -2,7 +2,7 @@
 
 import torch
 
-from lookwhere.core.batch import Batch, Choices, Graphs, Span, Words
+from lookwhere.core.batch import Batch, Choices, Graphs, Span, Texts, Words
 from lookwhere.models.backbone import Sizes
 
 SIZES = Sizes(words=40, word=12, feature=20, text=16, answers=7)
@@ -36,6 +36,7 @@ def random_batch(words=(5, 3, 8, 1), regions=(4, 1, 7, 3), choices=None, sizes=S
             torch.full((count,), -1),
             r[choice_span.owner] & (torch.rand(count, r.shape[1]) < 0.25),
             torch.randn(count, sizes.text),
+            torch.rand(count, sizes.colours),
         )
     return Batch(
         words=text,
@@ -45,6 +46,10 @@ def random_batch(words=(5, 3, 8, 1), regions=(4, 1, 7, 3), choices=None, sizes=S
         photo_sizes=torch.full((len(words), 2), 202.0),
         graphs=Graphs(w, r, graph(w, w), graph(w, r), graph(r, r)),
         choices=options,
-        question_texts=torch.randn(len(words), sizes.text),
-        name_texts=torch.randn(sum(regions), sizes.text),
+        texts=Texts(
+            torch.randn(len(words), sizes.text - sizes.shared),
+            torch.randn(sum(regions), sizes.text - sizes.shared),
+            torch.randn(len(words), 3, sizes.shared),
+            torch.rand(sum(regions), 2),
+        ),
     )

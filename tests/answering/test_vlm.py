@@ -23,8 +23,10 @@ from lookwhere.core.settings import VlmSettings
 from lookwhere.data.photos import open_photo
 from lookwhere.data.read import read
 from lookwhere.models import token_tree
+from lookwhere.training import vlm
 from lookwhere.training.lora import Student
 from lookwhere.training.recipes import resolve
+from lookwhere.training.run import train
 from lookwhere.vision.tiles import PAINT, Tile
 
 SIZE = 64
@@ -270,3 +272,17 @@ def test_the_real_model_names_a_colour_and_picks_a_choice(photo):
     assert len(opened.top) > 1 and 0.5 < sum(share for _, share in opened.top) <= 1.01
     weights = {region.name: region.weight for region in opened.regions}
     assert weights["ball"] > 3 * weights["box"]
+
+
+def test_without_val_the_blend_is_fitted_on_whole_photos_of_train(small, data, tiny, caplog):
+    dataset = read(data)
+    questions = [replace(question, split="train") for question in dataset.questions]
+    training, held_out = vlm.with_enough_held_out(questions, [])
+    assert len(training) + len(held_out) == len(questions) == 5 * len(held_out)
+    assert not {q.photo for q in training} & {q.photo for q in held_out}
+    assert "24 of train's are held out" in caplog.text
+
+    settings = resolve(tiny({"vlm": {"model": str(small)}}))
+    model = train(replace(dataset, questions=questions), settings).model
+    [answer] = model.answer([dataset.query(questions[0])])
+    assert answer.calibrated and answer.answer in COLOURS

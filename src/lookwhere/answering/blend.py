@@ -1,9 +1,8 @@
 """How the scores of focus and of the pretrained model become one answer and its confidence."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -12,25 +11,14 @@ from lookwhere.answering.trained import probabilities
 from lookwhere.core.records import Query
 from lookwhere.core.settings import Section
 from lookwhere.data.answers import normalise
-from lookwhere.structure.words import AUXILIARIES
+from lookwhere.structure.kinds import KINDS, Kind, kind_of
 
-Kind = Literal["yes or no", "count", "colour", "other"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 # What is known of a candidate. The last marks one more, which stands for every other answer.
 FEATURES = ("focus", "pretrained", "unseen", "rarity", "yes", "none")
 PRIOR = (0.5, 0.8, 0.0, 0.0, 0.0, -2.0)
 FLOORS = np.array([1e-6, 1e-4])  # under each model's probabilities: neither can forbid an answer
 
 Weights = Annotated[tuple[float, ...], Field(min_length=len(FEATURES), max_length=len(FEATURES))]
-
-
-def kind_of(question: str) -> Kind:
-    words = re.findall(r"\w+", question.lower()) or [""]
-    if words[0] in AUXILIARIES:
-        return "other" if "or" in words else "yes or no"
-    if words[:2] == ["how", "many"]:
-        return "count"
-    return "colour" if {"color", "colour", "colors", "colours"}.intersection(words) else "other"
 
 
 @dataclass(frozen=True)

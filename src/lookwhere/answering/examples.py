@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from lookwhere.answering.scenes import Scene, SceneMaker
+from lookwhere.answering.texts import SceneTexts, name_table
 from lookwhere.answering.vocabulary import (
     Vocabulary,
     bert_tokenizer,
+    colour_table,
     encoded_table,
     is_glove,
     text_table,
@@ -16,7 +18,6 @@ from lookwhere.answering.vocabulary import (
 )
 from lookwhere.core.batch import Batch, Choices, Span, Words
 from lookwhere.core.graphs import graphs_of
-from lookwhere.core.settings import MINILM
 from lookwhere.core.structure import WORD_GROUPS, Parse
 from lookwhere.data.answers import normalise
 from lookwhere.models.network import backbone_class
@@ -48,19 +49,18 @@ class Examples:
         linked = maker.linker.answer_regions([p[0] for p in pairs], [p[1] for p in pairs])
         self.choice_links = dict(zip(pairs, linked, strict=True))
 
-        self.word_vectors = self.texts = self.name_vectors = None
+        self.word_vectors = self.texts = self.colours = self.name_vectors = self.told = None
         if not (self.backbone.word_pieces or is_glove(settings.model.words)):
             parses = [*(scene.structure.parse for scene in scenes), *self.choice_parses.values()]
             words = (word for parsed in parses for word in parsed.words)
             self.word_vectors = encoded_table(words, settings.model.words)
-        names = {name for some in {scene.names for scene in scenes} for name in some}
-        if self.backbone.reads_texts:
-            self.texts = text_table([*choices, *names], settings)
-            self.questions = encoded_table((scene.query.text for scene in scenes), MINILM)
-        elif choices and (settings.triplet.texts or not self.backbone.reads_choices):
+        if choices and (settings.triplet.texts or not self.backbone.reads_choices):
             self.texts = text_table(choices, settings)
+        if self.backbone.reads_texts:
+            self.told = SceneTexts(scenes, settings)
+            self.colours = colour_table(choices, settings) if choices else None
         if settings.control == "names":
-            self.name_vectors = encoded_table(names, MINILM)
+            self.name_vectors = name_table(scenes)
 
     def __len__(self) -> int:
         return len(self.scenes)
@@ -85,11 +85,6 @@ class Examples:
         features = np.concatenate([self.region_features(row) for row in rows])
         structures = [scene.structure for scene in scenes]
         graphs = self.settings.graphs if self.settings.guides else ()
-        question_texts = name_texts = None
-        if self.backbone.reads_texts:
-            asked = self.questions.of("" if unseen else scene.query.text for scene in scenes)
-            question_texts = torch.from_numpy(asked)
-            name_texts = self._texts([name for s in scenes for name in ("", *s.names)])
         return Batch(
             words=words,
             regions=Span.of("regions", counts),
@@ -98,12 +93,8 @@ class Examples:
             photo_sizes=torch.tensor([[s.photo.width, s.photo.height] for s in scenes]).float(),
             graphs=graphs_of(structures, counts, word_of_token, graphs),
             choices=self._choices(scenes, max(counts)),
-            question_texts=question_texts,
-            name_texts=name_texts,
+            texts=self.told.of(scenes) if self.told else None,
         )
-
-    def _texts(self, texts: Sequence[str]) -> torch.Tensor | None:
-        return torch.from_numpy(self.texts.of(texts)) if self.texts else None
 
     def _choices(self, scenes: Sequence[Scene], regions: int) -> Choices | None:
         if not (self.reads_choices and all(scene.query.choices for scene in scenes)):
@@ -123,7 +114,8 @@ class Examples:
             Span.of("choice words", span.owner[words.span.owner].bincount().tolist()),
             torch.tensor([known.get(normalise(choice), -1) for choice in choices]),
             torch.from_numpy(links),
-            self._texts(choices),
+            torch.from_numpy(self.texts.of(choices)) if self.texts else None,
+            torch.from_numpy(self.colours.of(choices)) if self.colours else None,
         )
 
     def _words(self, name: str, parses: Sequence[Parse]) -> tuple[Words, list[list[int]]]:

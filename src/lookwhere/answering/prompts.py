@@ -11,7 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from lookwhere.answering.scenes import Scene
-from lookwhere.answering.zoom import coverage, subject_links, tiles_for
+from lookwhere.answering.zoom import coverage, tiles_for
 from lookwhere.core.cache import digest
 from lookwhere.core.graphs import graphs_of
 from lookwhere.core.settings import Settings
@@ -67,7 +67,7 @@ class Prompt:
     def used_links(self) -> tuple[Link, ...]:
         if self.masked:
             return self.scene.structure.links
-        return subject_links(self.scene) if len(self.tiles) > 1 else ()
+        return self.scene.subject_links if len(self.tiles) > 1 else ()
 
     def reply(self, answer: str) -> str:
         """How the model would give this answer."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from lookwhere.core.records import Photo, Query
 from lookwhere.core.settings import Settings
-from lookwhere.core.structure import Structure
+from lookwhere.core.structure import Link, Structure
 from lookwhere.structure.linker import Linker
 from lookwhere.structure.parse import parse
 from lookwhere.vision.regions import RegionFinder
@@ -25,6 +25,23 @@ class Scene:
     @property
     def boxes(self) -> np.ndarray:
         return self.rows(self.photo.all_boxes)
+
+    @property
+    def subject_links(self) -> tuple[Link, ...]:
+        """The links to the regions that best match the thing asked about."""
+        subject, keywords = self.structure.parse.subject, self.structure.parse.keywords
+        if subject is None:
+            return ()
+        links = [
+            link
+            for link in self.structure.links
+            if link.region and f" {subject}".endswith(f" {keywords[link.keyword].text}")
+        ]
+        best = max((link.score for link in links), default=0)
+        links = sorted((link for link in links if link.score == best), key=lambda link: link.region)
+        links = [link for link in links if self.names[link.region - 1] == subject] or links
+        # The detector puts its surest box first. Nothing tells given boxes apart, so all count.
+        return tuple(links if self.photo is self.query.photo else links[:1])
 
     def rows(self, table: np.ndarray) -> np.ndarray:
         """The kept regions' rows, of a table with one for each of the photo's."""

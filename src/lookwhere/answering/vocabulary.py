@@ -15,6 +15,7 @@ from lookwhere.core.settings import MINILM, Settings
 from lookwhere.data.answers import normalise
 from lookwhere.structure.parse import parse
 from lookwhere.structure.vectors import embed
+from lookwhere.vision import colours
 from lookwhere.vision.text import embed_text
 
 BERT = "google-bert/bert-base-uncased"
@@ -56,7 +57,8 @@ class VectorTable:
         distinct = sorted(set(texts) - {""}) or ["a"]
         self.rows = {text: row for row, text in enumerate(["", *distinct])}
         parts = [model(distinct) for model in models]
-        vectors = np.hstack([(part * part.shape[1] ** 0.5).astype(np.float16) for part in parts])
+        scaled = [(part * part.shape[1] ** 0.5).astype(np.float16) for part in parts]
+        vectors = np.hstack([np.zeros((len(distinct), 0), np.float16), *scaled])
         self.vectors, self.size = np.pad(vectors, [(1, 0), (0, 0)]), vectors.shape[1]
 
     def of(self, texts: Iterable[str]) -> np.ndarray:
@@ -74,16 +76,35 @@ def encoded_table(texts: Iterable[str], model: str) -> VectorTable:
 def shares_text_space(settings: Settings) -> bool:
     """Whether region features can be compared with their encoder's own text vectors."""
     encoder = settings.vision.encoder.lower()
-    encoded = settings.control != "names" and not settings.data.features
-    return encoded and "siglip" in encoder and "timm/" not in encoder
+    return _encodes(settings) and "siglip" in encoder and "timm/" not in encoder
+
+
+def has_colours(settings: Settings) -> bool:
+    return _encodes(settings) and settings.vision.colours
+
+
+def _encodes(settings: Settings) -> bool:
+    return settings.control != "names" and not settings.data.features
 
 
 def text_table(texts: Iterable[str], settings: Settings) -> VectorTable:
     """MiniLM's vector of each text, then the photo encoder's own if it has a text side."""
-    models: list[Callable[..., np.ndarray]] = [lambda texts: embed(texts, MINILM)]
-    if shares_text_space(settings):
-        models.append(lambda texts: embed_text(texts, settings.vision.encoder))
-    return VectorTable(texts, models)
+    return VectorTable(texts, [lambda some: embed(some, MINILM), *_text_side(settings)])
+
+
+def phrase_table(texts: Iterable[str], settings: Settings) -> VectorTable:
+    """The photo encoder's own vector of each text, of size 0 if it has no text side."""
+    return VectorTable(texts, _text_side(settings))
+
+
+def colour_table(texts: Iterable[str], settings: Settings) -> VectorTable:
+    """The colours that each text names, of size 0 if features have none."""
+    return VectorTable(texts, [colours.named] if has_colours(settings) else [])
+
+
+def _text_side(settings: Settings) -> list[Callable[..., np.ndarray]]:
+    encoder = settings.vision.encoder
+    return [lambda texts: embed_text(texts, encoder)] if shares_text_space(settings) else []
 
 
 @cache

@@ -6,7 +6,6 @@ import numpy as np
 
 from lookwhere.answering.scenes import Scene
 from lookwhere.core.settings import Settings
-from lookwhere.core.structure import Link
 from lookwhere.vision.tiles import Corners, Tile
 
 MARGIN = 0.15  # of the box's side, all round
@@ -27,7 +26,7 @@ def tiles_for(scene: Scene, settings: Settings) -> tuple[Tile, ...]:
     if 0 in hidden:
         painted, spared = (boxes[0],), tuple(boxes[number] for number in scene.kept[1:])
     crops = [boxes[0]]
-    if settings.vlm.zoom and (asked := subject_links(scene)):
+    if settings.vlm.zoom and (asked := scene.subject_links):
         corners = _corners(scene.boxes[[link.region for link in asked]])
         start, end = corners[:, :2].min(0), corners[:, 2:].max(0)
         sides = (end - start) * (1 + 2 * MARGIN)
@@ -36,23 +35,6 @@ def tiles_for(scene: Scene, settings: Settings) -> tuple[Tile, ...]:
         if (crop[2] - crop[0]) * (crop[3] - crop[1]) <= LARGEST * size.prod():
             crops.append(crop)
     return tuple(Tile(photo, crop, painted, spared) for crop in crops)
-
-
-def subject_links(scene: Scene) -> tuple[Link, ...]:
-    """The links to the regions that best match the thing asked about."""
-    parse = scene.structure.parse
-    if parse.subject is None:
-        return ()
-    links = [
-        link
-        for link in scene.structure.links
-        if link.region and f" {parse.subject}".endswith(f" {parse.keywords[link.keyword].text}")
-    ]
-    best = max((link.score for link in links), default=0)
-    links = sorted((link for link in links if link.score == best), key=lambda link: link.region)
-    links = [link for link in links if scene.names[link.region - 1] == parse.subject] or links
-    # The detector puts its surest box first. Nothing tells given boxes apart, so all are shown.
-    return tuple(links if scene.photo is scene.query.photo else links[:1])
 
 
 def coverage(scene: Scene, tiles: Sequence[Tile], tokens: int) -> np.ndarray:

@@ -112,6 +112,18 @@ class Choices:
     ids: Tensor  # (choices,) places among the model's answers; −1 for one that is not there
     links: Tensor  # (choices, regions) bool: the regions that a choice's words name
     texts: Tensor | None  # (choices, size) frozen text vectors
+    colours: Tensor | None = None  # (choices, colours) those that a choice's words name
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Frozen text vectors and links, for the backbones that ask for them. No text is zeros."""
+
+    questions: Tensor  # (batch, size)
+    names: Tensor  # (regions, size)
+    # In the photo encoder's space: a yes/no question, then the keywords, the subject first.
+    phrases: Tensor  # (batch, 2 or more, shared)
+    links: Tensor  # (regions, 2) its best link's score, and 1 if it is the thing asked about
 
 
 @dataclass(frozen=True)
@@ -123,9 +135,8 @@ class Batch:
     photo_sizes: Tensor  # (batch, 2) width and height
     graphs: Graphs
     choices: Choices | None = None
-    # Frozen text vectors, for the backbones that ask for them.
-    question_texts: Tensor | None = None  # (batch, size), without the photo encoder's part
-    name_texts: Tensor | None = None  # (regions, size), zero for a region without a name
+    texts: Texts | None = None
+    raw: Tensor | None = None  # `features` as they came, once the network has standardised those
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Backbone(nn.Module):
     summary_width: int
     region_width: int
     word_pieces: ClassVar[bool] = False  # reads BERT's pieces, between [CLS] and [SEP]
-    reads_texts: ClassVar[bool] = False  # needs the batch's question and name vectors
+    reads_texts: ClassVar[bool] = False  # needs `Batch.texts`
     reads_links: ClassVar[bool] = False  # takes the W2R graph as an input, when the batch has it
     reads_choices: ClassVar[bool] = False  # fills `Encoded.choices` when the batch has choices
 
@@ -48,7 +48,7 @@ class Backbone(nn.Module):
         """Load pretrained weights before training. A saved model needs none."""
 
     def answer_head(self, sizes: Sizes) -> nn.Module | None:
-        """A head of its own for open answers, called with what `forward` gave and the batch."""
+        """A head of its own, called with what `forward` gave and the batch."""
         return None
 
     def looks_at(self, site: Site) -> bool:

@@ -59,6 +59,11 @@ class ChoiceHead(nn.Module):
         self.score = nn.Sequential(norm("joint"), Dropout(dropout), Score(width, 1))
 
     def forward(self, encoded: Encoded, batch: Batch) -> Tensor:
+        assert batch.choices is not None
+        return by_question(self.scores(encoded, batch), batch.choices)
+
+    def scores(self, encoded: Encoded, batch: Batch) -> Tensor:
+        """(choices, 1)"""
         choices, summary = batch.choices, encoded.summary
         assert choices is not None
         if len(summary) != len(choices.span.owner):
@@ -68,4 +73,4 @@ class ChoiceHead(nn.Module):
         if self.reader:
             vectors = vectors + self.reader(encoded, batch, choices)
             likeness = self.reader.likeness(batch, choices)
-        return by_question(self.score(self.question(summary) * vectors) + likeness, choices)
+        return self.score(self.question(summary) * vectors) + likeness

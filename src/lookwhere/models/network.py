@@ -24,7 +24,9 @@ def backbone_class(name: str) -> type[Backbone]:
 
 @dataclass(frozen=True)
 class Output:
-    scores: Tensor  # (batch, answers), or (batch, most choices) with −inf past a question's own
+    # (batch, answers), or (batch, most choices) with −inf past a question's own. In training a
+    # head may stack several opinions, each of which is taught by itself.
+    scores: Tensor
     regions: Packed
 
 
@@ -51,18 +53,17 @@ class Network(nn.Module):
         self.colours = sizes.colours
         self.dropout = Dropout(settings.model.feature_dropout or 0)
         self.backbone = backbone_class(settings.backbone)(settings, sizes)
-        self.head: nn.Module = (
-            self.backbone.answer_head(sizes)
-            or VocabularyHead(self.backbone.summary_width, sizes.answers)
+        self.head: nn.Module = self.backbone.answer_head(sizes) or (
+            VocabularyHead(self.backbone.summary_width, sizes.answers)
             if sizes.answers
             else ChoiceHead(settings, sizes, self.backbone)
         )
 
     def forward(self, batch: Batch, guide: Guide) -> Output:
-        features = batch.features.float()
-        shown = features.abs().amax(1, keepdim=True) > 0  # a hidden region is zero, and stays so
-        features = (features - self.feature_mean).mul_(self.feature_scale).mul_(shown)
-        batch = dropped = replace(batch, features=features)
+        raw = batch.features.float()
+        shown = raw.abs().amax(1, keepdim=True) > 0  # a hidden region is zero, and stays so
+        features = (raw - self.feature_mean).mul_(self.feature_scale).mul_(shown)
+        batch = dropped = replace(batch, features=features, raw=raw)
         if self.dropout.active:
             encoders, colours = features.tensor_split([features.shape[1] - self.colours], 1)
             dropped = replace(batch, features=torch.cat([self.dropout(encoders), colours], 1))

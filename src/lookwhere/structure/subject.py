@@ -6,6 +6,7 @@ from lookwhere.structure import wordnet
 from lookwhere.structure.keywords import NounPhrase, Word
 from lookwhere.structure.words import (
     AUXILIARIES,
+    COLOUR,
     DETERMINERS,
     PHOTO,
     PROPERTIES,
@@ -14,7 +15,6 @@ from lookwhere.structure.words import (
 )
 
 KINDS = frozenset({"kind", "kinds", "type", "types", "sort", "sorts", "variety"})
-COLOUR = frozenset({"color", "colors", "colour", "colours"})
 ASKING = PROPERTIES | WRITING | {"made"}
 # Any other word may be an action, a place, a count or a comparison, and needs the whole photo.
 HARMLESS = ((ASKING | AUXILIARIES | PHOTO | DETERMINERS) - {"each", "every", "another", "no"}) | {

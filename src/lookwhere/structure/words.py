@@ -44,3 +44,4 @@ JOINING = _set(
     """of in on at by with without for from to into onto near next beside behind under underneath
     beneath below above over across along around against between inside outside through and or"""
 )
+COLOUR = frozenset({"color", "colors", "colour", "colours"})

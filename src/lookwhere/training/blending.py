@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookwhere.answering.blend import KINDS, PRIOR, Ballot, Rule, logit
-from lookwhere.answering.trained import probabilities
-from lookwhere.training.calibration import FEWEST
+from lookwhere.answering.blend import PRIOR, Ballot, Rule, logit
+from lookwhere.structure.kinds import KINDS
+from lookwhere.training.calibration import FEWEST, likeliest
 
 # How far each weight may stray from the prior, and each kind's from the common one.
 SPREAD = np.array([0.4, 0.4, 1.5, 0.3, 0.5, 1.5])
@@ -36,7 +36,7 @@ def fit_rule(marked: Sequence[Marked]) -> tuple[Rule, list[float]]:
     # Right or wrong is a choice of two, in which "wrong" scores 0.
     pairs = [np.array([[logit(some.max()), 1], [0, 0]]) for some in shares]
     outcomes = [np.array([credit, 1 - credit]) for credit in earned]
-    slope, shift = _likeliest(pairs, outcomes, np.array([1.0, 0]), LINE_SPREAD).tolist()
+    slope, shift = likeliest(pairs, outcomes, np.array([1.0, 0]), LINE_SPREAD).tolist()
     return Rule(weights=rule.weights, slope=slope, shift=shift, calibrated_on=len(marked)), earned
 
 
@@ -49,29 +49,6 @@ def _weigh(marked: Sequence[Marked]) -> Rule:
         targets.append(np.append(shares, 1 - shares.sum())[: len(ballot.features)])
     prior = np.pad(PRIOR, (0, len(KINDS) * len(PRIOR)))
     spread = np.concatenate([SPREAD, np.tile(KIND_SPREAD, len(KINDS))])
-    common, *own = _likeliest(features, targets, prior, spread).reshape(-1, len(PRIOR))
+    common, *own = likeliest(features, targets, prior, spread).reshape(-1, len(PRIOR))
     weights = [tuple((common + some).tolist()) for some in own]
     return Rule(weights=dict(zip(KINDS, weights, strict=True)))
-
-
-def _likeliest(
-    features: Sequence[np.ndarray],
-    targets: Sequence[np.ndarray],
-    prior: np.ndarray,
-    spread: np.ndarray,
-) -> np.ndarray:
-    """A softmax's weights under a normal prior, by Newton's method in bounded steps."""
-    weights = prior.copy()
-    for _ in range(50):
-        gradient, curvature = (weights - prior) / spread**2, np.diag(spread**-2)
-        for rows, target in zip(features, targets, strict=True):
-            shares = probabilities(rows @ weights, 1.0)
-            centred = rows - shares @ rows
-            gradient -= target @ centred
-            curvature += target.sum() * (centred.T * shares) @ centred
-        step = np.linalg.solve(curvature, gradient)
-        length = np.abs(step / spread).max()
-        weights -= step / (1 + length)
-        if length < 1e-3:
-            break
-    return weights

@@ -1,4 +1,4 @@
-"""Fitting confidences to held-out questions."""
+"""Fitting a few numbers to held-out questions."""
 
 from collections.abc import Sequence
 
@@ -25,3 +25,26 @@ def fit_temperature(scores: Sequence[np.ndarray], earned: Sequence[float]) -> fl
         return np.log(temperature) ** 2 / 2 - likelihood  # a weak prior, for few questions
 
     return float(min(TEMPERATURES, key=surprise))
+
+
+def likeliest(
+    features: Sequence[np.ndarray],
+    targets: Sequence[np.ndarray],
+    prior: np.ndarray,
+    spread: np.ndarray,
+) -> np.ndarray:
+    """A softmax's weights under a normal prior, by Newton's method in bounded steps."""
+    weights = prior.copy()
+    for _ in range(50):
+        gradient, curvature = (weights - prior) / spread**2, np.diag(spread**-2)
+        for rows, target in zip(features, targets, strict=True):
+            shares = probabilities(rows @ weights, 1.0)
+            centred = rows - shares @ rows
+            gradient -= target @ centred
+            curvature += target.sum() * (centred.T * shares) @ centred
+        step = np.linalg.solve(curvature, gradient)
+        length = np.abs(step / spread).max()
+        weights -= step / (1 + length)
+        if length < 1e-3:
+            break
+    return weights

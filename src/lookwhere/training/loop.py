@@ -154,7 +154,7 @@ class Trainer:
     def _end_epoch(self, epoch: int, loss: float, rate: float) -> None:
         if not isfinite(loss):
             raise LookwhereError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
-        history, accuracy = self.progress.history, self._validate()
+        history, accuracy = self.progress.history, self.validate()
         history.append({"epoch": epoch, "loss": loss, "val_accuracy": accuracy, "rate": rate})
         self.progress.loss = 0.0
         if accuracy is None or accuracy >= max(entry["val_accuracy"] for entry in history):
@@ -170,7 +170,7 @@ class Trainer:
                 lines = "".join(json.dumps(entry) + "\n" for entry in history)
                 write_text(self.out / folder.METRICS, lines)
 
-    def _validate(self) -> float | None:
+    def validate(self) -> float | None:
         if not self.validation:
             return None
         accelerator, first = self.accelerator, len(self.teacher.questions)

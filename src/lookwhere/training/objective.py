@@ -71,12 +71,13 @@ class Objective(nn.Module):
             guides.insert(0, direct)  # it reads the logits before any mask
         output = self.network(batch, Guides(guides))
 
-        if batch.choices:
-            real = batch.choices.span.real
-            loss = choice_loss(output.scores, targets.answers, real, settings.choices)
-        else:
-            loss = answer_loss(output.scores, targets.answers, settings.training.loss)
-        loss = loss * processes
+        def loss_of(scores: Tensor) -> Tensor:
+            if not batch.choices:
+                return answer_loss(scores, targets.answers, settings.training.loss)
+            return choice_loss(scores, targets.answers, batch.choices.span.real, settings.choices)
+
+        opinions = output.scores.view(-1, *targets.answers.shape)
+        loss = torch.stack(list(map(loss_of, opinions))).mean() * processes
         epochs = settings.training.epochs
         if direct:
             loss = loss + annealed(guidance.beta, epoch, epochs) * direct.loss(self.average)

@@ -1,5 +1,6 @@
 """From a data set to examples and an untrained network."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from lookwhere.answering.examples import Examples
 from lookwhere.answering.vocabulary import (
     bert_tokenizer,
+    has_colours,
     is_glove,
     shares_text_space,
     text_table,
@@ -19,8 +21,8 @@ from lookwhere.core.settings import Settings
 from lookwhere.models.backbone import Sizes
 from lookwhere.models.layers import WordEmbedding
 from lookwhere.models.network import Network
-from lookwhere.models.text_head import TextHead
 from lookwhere.structure.vectors import read_glove
+from lookwhere.training import focus
 from lookwhere.training.recipes import changed, suited
 from lookwhere.vision.features import COLOURS
 from lookwhere.vision.towers import repository
@@ -74,8 +76,8 @@ def _pinned_vectors(source: str) -> str:
     return source if is_glove(source) or source.startswith("en_core_web") else hub.pinned(source)
 
 
-def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
-    """A seeded network for examples whose first `training` rows are the training questions."""
+def new_network(examples: Examples, training: Sequence[Question]) -> tuple[Network, Sizes]:
+    """A seeded network for examples whose first rows are those of `training`."""
     settings, vocabulary = examples.settings, examples.vocabulary
     words, word, glove = len(vocabulary.words) + 1, 0, None
     if examples.backbone.word_pieces:
@@ -86,17 +88,18 @@ def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
         glove = torch.from_numpy(read_glove(Path(settings.model.words), vocabulary.words))
         word = glove.shape[1]
     feature = examples.region_features(0).shape[1]
-    encoded = settings.control != "names" and not settings.data.features
-    colours = COLOURS if encoded and settings.vision.colours else 0
-    shared = examples.texts and shares_text_space(settings)
+    colours = COLOURS if has_colours(settings) else 0
+    texts = examples.texts
+    if examples.told and vocabulary.answers:
+        texts = text_table(vocabulary.answers, settings)
     sizes = Sizes(
         words=words,
         word=word,
         feature=feature,
-        text=examples.texts.size if examples.texts else 0,
+        text=texts.size if texts else 0,
         answers=len(vocabulary.answers),
         colours=colours,
-        shared=feature - colours if shared else 0,
+        shared=feature - colours if texts and shares_text_space(settings) else 0,
     )
 
     torch.manual_seed(settings.seed)
@@ -105,11 +108,10 @@ def new_network(examples: Examples, training: int) -> tuple[Network, Sizes]:
     for module in network.modules():
         if isinstance(module, WordEmbedding) and glove is not None:
             module.table.weight.data[1:] = glove
-        if isinstance(module, TextHead):
-            texts = text_table(vocabulary.answers, settings).of(vocabulary.answers)
-            module.texts.copy_(torch.from_numpy(texts))
+    if texts and examples.told:
+        focus.prepare(network, examples, training, texts)
     if settings.model.standardise:
-        _standardise(network, examples, training)
+        _standardise(network, examples, len(training))
     return network, sizes
 
 

@@ -22,7 +22,7 @@ DEFAULTS: dict[str, Changes] = {
     "triplet": {"guides": [], "model": {"dropout": 0.3}, "training": {"learning_rate": 3e-3}},
     "focus": {
         "model": {"width": 256, "dropout": 0.25},
-        "training": {"learning_rate": 2e-3, "weight_decay": 0.1},
+        "training": {"learning_rate": 2e-3, "weight_decay": 0.3},
     },
 }
 DEFAULTS["vlm"] = DEFAULTS["focus"]
@@ -169,7 +169,8 @@ def suited(settings: Settings, questions: int) -> Changes:
     training, dropout, small = settings.training, settings.model.feature_dropout, questions < 3000
     batch_size = training.batch_size or (32 if small else 64)
     fewest = min(ceil(100 / ceil(questions / batch_size)), 40)
-    usual = 8 if settings.backbone in ("focus", "vlm") else 4  # their epochs take seconds
+    quick = settings.backbone in ("focus", "vlm") and questions < 100_000  # epochs take seconds
+    usual = 10 if quick else 4
     epochs = training.epochs or max(ceil(26 / questions**0.21), usual, fewest)
     return {
         "training": {"epochs": epochs, "batch_size": batch_size},

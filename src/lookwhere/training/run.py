@@ -23,7 +23,7 @@ from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Dataset, Question
 from lookwhere.core.settings import Settings
-from lookwhere.training import calibration, run_folder, vlm
+from lookwhere.training import calibration, focus, run_folder, vlm
 from lookwhere.training.loop import CHECKPOINT, Trainer
 from lookwhere.training.preparation import named_files, new_network, questions_of, settled
 from lookwhere.training.targets import Teacher
@@ -38,7 +38,6 @@ class Run:
     accuracy: float | None  # on val, in percent
     baseline: float | None  # of training's most frequent answer, on val
     linked: float  # percent of training questions that link a named region
-    in_main_process: bool
 
     def __str__(self) -> str:
         kept = f"Kept epoch {self.best_epoch} of {len(self.history)}."
@@ -59,6 +58,8 @@ def train(
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
     accelerator = Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[sharing])
     training, validation = questions_of(dataset, settings)
+    if settings.backbone == "vlm":
+        training, validation = vlm.with_enough_held_out(training, validation)
     settings = settled(settings, len(training))
     smallest_batch = len(training) // ceil(len(training) / settings.training.batch_size)
     if smallest_batch < accelerator.num_processes:
@@ -82,7 +83,7 @@ def train(
         accelerator.wait_for_everyone()
     examples = Examples(maker.make(queries), maker, encoder, vocabulary)
 
-    network, sizes = new_network(examples, len(training))
+    network, sizes = new_network(examples, training)
     if out and accelerator.is_main_process:  # only now, when no mistake in the input can stop it
         run_folder.begin(out, settings, overwrite)
     accelerator.wait_for_everyone()
@@ -90,6 +91,11 @@ def train(
     data = digest(dataset.fingerprint([*training, *validation]), named_files(settings))
     trainer = Trainer(accelerator, network, teacher, validation, out, data)
     trainer.fit()
+    history, best = trainer.progress.history, trainer.progress.best_epoch
+    accuracy = history[best - 1]["val_accuracy"]
+    if validation and examples.told:
+        focus.fit_reliance(network, examples, dict(enumerate(validation, len(training))))
+        accuracy = trainer.validate()
 
     description = folder.Description(
         settings=settings,
@@ -98,8 +104,7 @@ def train(
         regions_from=Counter(map(maker.source, examples.scenes[: len(training)])),
         calibration=_calibrate(trainer),
     )
-    history, best = trainer.progress.history, trainer.progress.best_epoch
-    weights, accuracy = network.state_dict(), history[best - 1]["val_accuracy"]
+    weights = network.state_dict()
     model: Answerer = (trained := TrainedModel(description, network, maker))
     if accelerator.is_main_process:
         if settings.backbone == "vlm":
@@ -117,7 +122,6 @@ def train(
         accuracy,
         baseline=percent(baseline) if validation else None,
         linked=percent([bool(s.structure.linked) for s in examples.scenes[: len(training)]]),
-        in_main_process=accelerator.is_main_process,
     )
 
 

@@ -22,13 +22,31 @@ from lookwhere.core.settings import Settings
 from lookwhere.data.answers import normalise
 from lookwhere.training import lora
 from lookwhere.training.blending import Marked, fit_rule
+from lookwhere.training.calibration import FEWEST
 from lookwhere.vision.tiles import smolvlm
 
 MOST = 600  # val questions that the pretrained model is asked
+LENT = 5  # one training photo in so many, where val has too few questions
 NEW_ANSWERS = 20  # an unseen answer is taken to be one of about so many that might have come
 # Rough seconds on two cores with bf16, for a model of DEFAULT_BYTES.
 ENCODE, DETECT, FOCUS_STEP, TILE, ASK, LORA_STEP = 0.07, 0.25, 0.001, 0.4, 0.1, 0.4
 DEFAULT_BYTES = 513e6
+
+
+def with_enough_held_out(
+    training: list[Question], validation: list[Question]
+) -> tuple[list[Question], list[Question]]:
+    """Only held-out questions show which model to trust, so training lends some if val has few."""
+    families = sorted({_family(question) for question in training}, key=digest)
+    lent = set(families[: min(len(families) // LENT, MOST)])
+    moved = [question for question in training if _family(question) in lent]
+    if len(validation) >= FEWEST or len(validation) + len(moved) < FEWEST:
+        return training, validation
+    log.warning(
+        f"val has only {len(validation)} questions, so {len(moved)} of train's are held out to "
+        "weigh the two models and calibrate them. They are not trained on."
+    )
+    return [q for q in training if _family(q) not in lent], [*validation, *moved]
 
 
 def announce(
@@ -98,6 +116,10 @@ def finish(
     if out:
         model.save(out)
     return model, percent(earned) if earned else None
+
+
+def _family(question: Question) -> str:
+    return question.family or question.photo
 
 
 def _sample(validation: Sequence[Question]) -> list[Question]:

@@ -1,5 +1,7 @@
 """A box's colours: a soft histogram in Oklab, weighted towards the box's centre."""
 
+import re
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -16,6 +18,7 @@ COLOURS = len(GREYS) + (len(CHROMA) - 1) * len(LIGHTNESS) * HUES
 SAMPLES = 32  # pixels read along each side of a box
 SPREAD = 0.25  # the weights' standard deviation, as a share of the box's side
 LEVELS = 32  # of each of red, green and blue in the look-up table
+PLAIN_NAME = 6  # "red" itself counts as much as so many names like "brick red"
 
 RGB_TO_CONES = np.array(
     [
@@ -39,8 +42,7 @@ def histograms(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     steps = (np.arange(SAMPLES) + 0.5) / SAMPLES
     xs = ((boxes[:, :1] + boxes[:, 2:3] * steps) * width).astype(int).clip(0, width - 1)
     ys = ((boxes[:, 1:2] + boxes[:, 3:] * steps) * height).astype(int).clip(0, height - 1)
-    levels = (image[ys[:, :, None], xs[:, None, :]] // (256 // LEVELS)).astype(np.int32)
-    shades = (levels[..., 0] * LEVELS + levels[..., 1]) * LEVELS + levels[..., 2]
+    shades = _shades(image[ys[:, :, None], xs[:, None, :]])
     bell = np.exp(-0.5 * ((steps - 0.5) / SPREAD) ** 2)
     weights = torch.tensor(np.outer(bell, bell).ravel() / bell.sum() ** 2, dtype=torch.float32)
     shares = F.embedding_bag(
@@ -50,6 +52,39 @@ def histograms(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         per_sample_weights=weights.repeat(len(boxes), 1),
     )
     return shares.sqrt().numpy()
+
+
+def named(texts: Sequence[str]) -> np.ndarray:
+    """(texts, COLOURS) unit vectors of the colours that their words name, or else zeros."""
+    rows = np.zeros((len(texts), COLOURS), np.float32)
+    for row, text in zip(rows, texts, strict=True):
+        for word in re.findall(r"\w+", text.lower()):
+            row += _colour_words().get(word, 0)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
+
+
+@cache
+def _colour_words() -> dict[str, np.ndarray]:
+    """For each word, its share of each bin, among the names of the xkcd colour survey."""
+    from matplotlib.colors import XKCD_COLORS
+
+    rgb = np.array([list(bytes.fromhex(str(code)[1:])) for code in XKCD_COLORS.values()])
+    bins = _bins_by_shade().numpy()[_shades(rgb)]
+    totals: dict[str, np.ndarray] = {}
+    for name, row in zip(XKCD_COLORS, bins, strict=True):
+        *before, word = re.findall(r"\w+", name.removeprefix("xkcd:"))
+        # Matplotlib lists each grey under both spellings.
+        if "gray" not in name:
+            totals[word] = totals.get(word, 0) + row * (1 if before else PLAIN_NAME)
+    everything = sum(totals.values()) + 0.1
+    shares = {word: np.sqrt(total / everything) for word, total in totals.items()}
+    return shares | {"gray": shares["grey"]}
+
+
+def _shades(rgb: np.ndarray) -> np.ndarray:
+    """(..., 3) bytes to rows of `_bins_by_shade`."""
+    levels = (rgb // (256 // LEVELS)).astype(np.int32)
+    return (levels[..., 0] * LEVELS + levels[..., 1]) * LEVELS + levels[..., 2]
 
 
 @cache
