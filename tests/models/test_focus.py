@@ -29,8 +29,7 @@ def test_a_css_colour_is_most_like_its_own_name(word):
 
 def test_a_text_has_the_colours_of_all_its_words():
     both, red, blue, none = colours.named(["Red and blue.", "red", "blue", "a giraffe"])
-    shares = np.linalg.lstsq(np.stack([red, blue], 1), both)[0]
-    assert shares.min() > 0.3 and both == pytest.approx(shares @ [red, blue], abs=1e-6)
+    assert both == pytest.approx((red + blue) / np.linalg.norm(red + blue), abs=1e-6)
     assert not none.any()
 
 

@@ -65,7 +65,7 @@ def named(texts: Sequence[str]) -> np.ndarray:
 
 @cache
 def _colour_words() -> dict[str, np.ndarray]:
-    """For each word, its share of each bin, among the names of the xkcd colour survey."""
+    """For each word, a unit vector of its share of each bin among the names of the xkcd colour survey."""
     from matplotlib.colors import XKCD_COLORS
 
     rgb = np.array([list(bytes.fromhex(str(code)[1:])) for code in XKCD_COLORS.values()])
@@ -78,7 +78,8 @@ def _colour_words() -> dict[str, np.ndarray]:
             totals[word] = totals.get(word, 0) + row * (1 if before else PLAIN_NAME)
     everything = sum(totals.values()) + 0.1
     shares = {word: np.sqrt(total / everything) for word, total in totals.items()}
-    return shares | {"gray": shares["grey"]}
+    shares["gray"] = shares["grey"]
+    return {word: some / np.linalg.norm(some) for word, some in shares.items()}
 
 
 def _shades(rgb: np.ndarray) -> np.ndarray:
