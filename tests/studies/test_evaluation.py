@@ -80,7 +80,8 @@ def test_the_datas_regions_come_before_the_links():
 
 
 def test_the_datas_regions_are_found_among_a_detectors_by_their_boxes():
-    model = Scripted(linked=(), found=replace(PHOTO, regions=REGIONS.take([1, 3])))
+    found = Regions(REGIONS.names[1:4:2], REGIONS.boxes[1:4:2])
+    model = Scripted(linked=(), found=replace(PHOTO, regions=found))
     summary(model, [asked("red red blue", relevant=(4,))])
     assert model.hidden[1:] == [{frozenset({0, 1})}, {frozenset({0, 2})}]
 

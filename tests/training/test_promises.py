@@ -29,7 +29,8 @@ def awkward(dataset):
     """With a photo that has no region, a question that links nothing, and one with no keyword."""
     photos, questions = dict(dataset.photos), list(dataset.questions)
     photos["0.png"] = replace(photos["0.png"], regions=Regions())
-    photos["1.png"] = replace(photos["1.png"], regions=photos["1.png"].regions.take([0, 1]))
+    some = photos["1.png"].regions
+    photos["1.png"] = replace(photos["1.png"], regions=Regions(some.names[:2], some.boxes[:2]))
     questions[8] = replace(questions[8], text="What is the weather like in this big old town?")
     questions[9] = replace(questions[9], text="Why?")
     return replace(dataset, photos=photos, questions=questions)

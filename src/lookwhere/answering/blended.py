@@ -13,10 +13,10 @@ from lookwhere.answering.folder import damaged
 from lookwhere.answering.pretrained import PretrainedModel, Reading
 from lookwhere.answering.scenes import Scene
 from lookwhere.answering.trained import TrainedModel, probabilities
+from lookwhere.core.chunks import chunks
 from lookwhere.core.files import file_digest, whole, write_text
 from lookwhere.core.records import Query
 from lookwhere.data.answers import normalise
-from lookwhere.vision.pixels import batches
 
 BLEND, LORA = "vlm.json", "lora.safetensors"
 OFFERED, FAINTEST = 8, 0.01  # focus's candidates: at most so many, at least so likely
@@ -65,7 +65,7 @@ class BlendedModel(Answerer):
         blended = [row for row, query in enumerate(queries) if self._focus_can_answer(query)]
         rest = sorted(set(range(len(queries))).difference(blended))
         answers = dict(zip(rest, self.pretrained.answer([queries[r] for r in rest]), strict=True))
-        for rows in batches(blended, CHUNK):
+        for rows in chunks(blended, CHUNK):
             opinions = self.opinions([queries[row] for row in rows])
             answers.update(zip(rows, map(self._decide, opinions), strict=True))
         return [answers[row] for row in range(len(queries))]

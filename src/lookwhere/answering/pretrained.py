@@ -17,6 +17,7 @@ from lookwhere.answering.zoom import by_region
 from lookwhere.attention.sites import SUMMARY, Site
 from lookwhere.core import runtime
 from lookwhere.core.cache import Store, digest
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.records import WHOLE_PHOTO, Query
 from lookwhere.core.settings import Settings
@@ -24,7 +25,6 @@ from lookwhere.core.structure import Link
 from lookwhere.data.answers import normalise
 from lookwhere.models.llama import Llama
 from lookwhere.models.token_tree import TokenTree
-from lookwhere.vision.pixels import batches
 from lookwhere.vision.tiles import TileEncoder, smolvlm
 
 VERSION = 2  # of prompts and decoding: raise it when the same question would give another result
@@ -74,7 +74,7 @@ class PretrainedModel(Answerer):
         order = sorted(range(len(scenes)), key=lambda row: [t.key for t in prompts[row].tiles])
         readings: dict[int, Reading] = {}
         with progress("Asking the pretrained model", len(scenes), "questions") as advance:
-            for rows in batches(order, BATCH_SIZE):
+            for rows in chunks(order, BATCH_SIZE):
                 readings.update(zip(rows, self._read([questions[r] for r in rows]), strict=True))
                 advance(len(rows))
         return [readings[row] for row in range(len(scenes))]

@@ -17,6 +17,7 @@ from lookwhere.answering.vocabulary import bert_tokenizer
 from lookwhere.attention.sites import SUMMARY, Guide, Guides, Recorder, Site
 from lookwhere.core import runtime
 from lookwhere.core.batch import Batch, moved
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import WHOLE_PHOTO, Query
@@ -69,8 +70,8 @@ def scored(network: Network, examples: Examples, rows: Sequence[int]) -> Iterato
     offered = {row for row in rows if examples.scenes[row].query.choices}
     for group in (sorted(offered), [row for row in rows if row not in offered]):
         group.sort(key=examples.lengths.__getitem__)
-        for start in range(0, len(group), BATCH_SIZE):
-            yield from _scored_batch(network, examples, group[start : start + BATCH_SIZE])
+        for some in chunks(group, BATCH_SIZE):
+            yield from _scored_batch(network, examples, some)
 
 
 def _scored_batch(network: Network, examples: Examples, rows: list[int]) -> Iterator[Scored]:

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
+from lookwhere.core.chunks import chunks
+
 KINDS_FOLDER = "stores"  # the cache may be a folder that holds other things: only this is cleared
 ALIGNMENT = 64  # bytes
 
@@ -91,8 +93,7 @@ class Store:
         distinct = list(dict.fromkeys(keys))
         found = self.get(distinct)
         missing = [key for key in distinct if key not in found]
-        for start in range(0, len(missing), chunk):
-            some = missing[start : start + chunk]
+        for some in chunks(missing, chunk):
             self.put(dict(zip(some, compute(some), strict=True)))
         if missing:
             found |= self.get(missing)

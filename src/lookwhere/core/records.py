@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,9 +29,6 @@ class Regions:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, rows: Sequence[int]) -> Regions:
-        return Regions(tuple(self.names[row] for row in rows), self.boxes[list(rows)])
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Photo:
@@ -49,6 +46,10 @@ class Photo:
         """(1 + regions, 4), the whole photo first."""
         whole = np.array([[0, 0, self.width, self.height]], np.float32)
         return np.concatenate([whole, self.regions.boxes])
+
+    def all_but(self, numbers: Iterable[int]) -> frozenset[int]:
+        """The numbers of its other regions."""
+        return frozenset(range(len(self.regions) + 1)).difference(numbers)
 
 
 @dataclass(frozen=True, slots=True)

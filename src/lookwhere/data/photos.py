@@ -14,6 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lookwhere.core.cache import Store, digest
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import log, progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.files import file_digest
@@ -95,8 +96,7 @@ def verified(files: Mapping[str, Path], problems: Problems) -> dict[str, Photo]:
         ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads,
         progress("Checking photos", len(new), "photos") as advance,
     ):
-        for start in range(0, len(new), 512):
-            some = new[start : start + 512]
+        for some in chunks(new, 512):
             results = threads.map(attempt, [files[name] for name in some])
             fresh = dict(zip([keys[name] for name in some], results, strict=True))
             # A failure may be the machine's and pass, so it is not remembered.

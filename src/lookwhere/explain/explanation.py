@@ -75,7 +75,7 @@ def fragment(explanation: Explanation) -> str:
 def _removals(model: Answerer, answer: Answer, view: View) -> list[Removal]:
     scene, groups = answer.scene, _heaviest(view)
     # A crowded photo's unseen regions must not step into the freed places.
-    unseen = scene.query.hidden | (set(range(len(scene.photo.regions) + 1)) - set(scene.kept))
+    unseen = scene.query.hidden | scene.photo.all_but(scene.kept)
     hidden = [unseen | {mark.number for mark in group} for group in groups]
     answers = model.answer([replace(scene.query, hidden=numbers) for numbers in hidden])
     answers = [replace(after, min_confidence=answer.min_confidence) for after in answers]

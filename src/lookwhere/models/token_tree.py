@@ -14,8 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lookwhere.core import runtime
+from lookwhere.core.chunks import chunks
 from lookwhere.models.llama import Llama
-from lookwhere.vision.pixels import batches
 
 ROOM = 4096  # nodes; a sequence should take under half of them
 PASS = 256  # nodes computed at a time
@@ -68,7 +68,7 @@ class TokenTree:
         """For each sequence, the (length, vocabulary) log-probabilities after its last tokens."""
         wanted = iter(lengths or [1] * len(sequences))
         for paths in self._read(sequences):
-            for some in batches((path[-next(wanted) :] for path in paths), 64):
+            for some in chunks((path[-next(wanted) :] for path in paths), 64):
                 nodes, places = np.unique(np.concatenate(some), return_inverse=True)
                 table = self.model.next_token(self._states[nodes]).cpu()
                 for rows in torch.from_numpy(places).split([len(path) for path in some]):
@@ -109,7 +109,7 @@ class TokenTree:
         yield paths
 
     def _compute(self, nodes: list[Node]) -> None:
-        for some in batches(nodes, PASS):
+        for some in chunks(nodes, PASS):
             self._pass(some)
 
     def _pass(self, nodes: list[Node]) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lookwhere.core import hub
+from lookwhere.core.chunks import chunks
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.runtime import device
 
@@ -31,8 +32,7 @@ def mean_states(texts: list[str], model: str) -> np.ndarray:
     means: dict[int, np.ndarray] = {}
     with torch.inference_mode(), torch.autocast(device().type, enabled=False):
         for rows in by_length.values():
-            for start in range(0, len(rows), BATCH):
-                some = rows[start : start + BATCH]
+            for some in chunks(rows, BATCH):
                 states = encode(torch.tensor([tokens[row] for row in some], device=device()))
                 means.update(zip(some, states.mean(1).cpu().numpy(), strict=True))
     return np.stack([means[row] for row in range(len(texts))])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.files import whole, write_text
@@ -72,8 +73,7 @@ class Linker:
         structures: list[Structure] = []
         new_link, shared = cache(Link), cache(lambda value: value)
         with progress("Linking", len(questions), "questions") as advance:
-            for start in range(0, len(questions), CHUNK):
-                some = questions[start : start + CHUNK]
+            for some in chunks(questions, CHUNK):
                 asked = [(self._seeking(parsed), regions) for parsed, regions in some]
                 self._score((text, regions) for found, regions in asked for _, text in found)
                 links = [
@@ -101,8 +101,7 @@ class Linker:
         """The regions that each answer describes best, or none (the paper's section 4.2)."""
         answers = [(text.lower(), regions) for text, regions in zip(texts, names, strict=True)]
         best = []
-        for start in range(0, len(answers), CHUNK):
-            some = answers[start : start + CHUNK]
+        for some in chunks(answers, CHUNK):
             self._score(some)
             for text, regions in some:
                 found = self._regions(text, regions)

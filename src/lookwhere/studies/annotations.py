@@ -23,7 +23,7 @@ class Oracle(Dataset):
             questions, *_led(dataset, questions, settings), strict=True
         ):
             shown = {scene.kept[place] for place in led or (0,)}
-            hidden[question.id] = frozenset(range(len(scene.photo.regions) + 1)) - shown
+            hidden[question.id] = scene.photo.all_but(shown)
         return cls(**vars(dataset), hidden=hidden)
 
     def query(self, question: Question) -> Query:

@@ -76,4 +76,4 @@ def fpvg(
 
 
 def _only(scene: Scene, shown: set[int]) -> Query:
-    return replace(scene.query, hidden=frozenset(range(len(scene.photo.regions) + 1)) - shown)
+    return replace(scene.query, hidden=scene.photo.all_but(shown))

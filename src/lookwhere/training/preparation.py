@@ -15,6 +15,7 @@ from lookwhere.answering.vocabulary import (
     text_table,
 )
 from lookwhere.core import hub
+from lookwhere.core.chunks import chunks
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Dataset, Question
 from lookwhere.core.settings import Settings
@@ -118,7 +119,7 @@ def new_network(examples: Examples, training: Sequence[Question]) -> tuple[Netwo
 def _standardise(network: Network, examples: Examples, training: int) -> None:
     rows = range(0, training, training // SAMPLE + 1)
     total, squares, count = torch.zeros(()), torch.zeros(()), 0
-    for some in np.array_split(rows, len(rows) // 64 + 1):
+    for some in chunks(rows, 64):
         features = torch.from_numpy(np.concatenate([examples.region_features(r) for r in some]))
         features = features.float()
         total = total + features.sum(0).double()

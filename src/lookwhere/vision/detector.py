@@ -10,13 +10,14 @@ import torch
 
 from lookwhere.core import hub, runtime
 from lookwhere.core.cache import ArrayStore, Store, digest
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.records import Photo, Regions
 from lookwhere.core.settings import VisionSettings
 from lookwhere.data.boxes import overlaps
 from lookwhere.data.photos import pixels
 from lookwhere.vision.owl import Owl, Proposals
-from lookwhere.vision.pixels import Recent, ahead, batch_size, batches
+from lookwhere.vision.pixels import Recent, ahead, batch_size
 from lookwhere.vision.vocabulary import GENERAL
 
 VERSION = 1  # of the arithmetic and the thresholds
@@ -40,10 +41,10 @@ class Found(NamedTuple):
 
 
 class Detector:
-    def __init__(self, settings: VisionSettings, precision: str = "auto") -> None:
+    def __init__(self, settings: VisionSettings) -> None:
         self.name = settings.detector
         self.vocabulary = tuple(dict.fromkeys(settings.vocabulary or GENERAL))
-        self.dtype = runtime.precision(precision)
+        self.dtype = runtime.precision()
         self._recent: Recent[Proposals] = Recent(REMEMBERED)
 
     def find(self, questions: Sequence[tuple[Photo, tuple[str, ...]]]) -> list[Regions]:
@@ -69,7 +70,7 @@ class Detector:
             photos = {photo.digest: photo for photo, _ in questions}
             wanted = {photos[photo_digest]: some for photo_digest, some in missing.items()}
             with progress("Finding regions", len(wanted), "photos") as advance, torch.no_grad():
-                for chunk in batches(self._search(wanted), CHUNK):
+                for chunk in chunks(self._search(wanted), CHUNK):
                     fresh = {keys[what]: boxes for done in chunk for what, boxes in done.items()}
                     store.put(fresh)
                     found |= fresh
@@ -114,7 +115,7 @@ class Detector:
             else:
                 new.append(photo)
         inputs = ahead(lambda photo: model.square(pixels(photo, model.intake.size)), new)
-        made = chain.from_iterable(map(model.propose, batches(inputs, batch_size())))
+        made = chain.from_iterable(map(model.propose, chunks(inputs, batch_size())))
         for photo, proposals in zip(new, made, strict=True):
             self._recent.put(photo.digest, proposals)
             yield photo, proposals

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from lookwhere.core import hub, runtime
 from lookwhere.core.cache import ArrayStore, digest
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.records import Photo
 from lookwhere.core.settings import VisionSettings
 from lookwhere.data.photos import pixels
 from lookwhere.vision import towers
 from lookwhere.vision.colours import COLOURS, histograms
-from lookwhere.vision.pixels import Recent, ahead, batch_size, batches
+from lookwhere.vision.pixels import Recent, ahead, batch_size
 
 __all__ = ["COLOURS", "Encoder"]
 
@@ -63,7 +64,7 @@ class Encoder:
             return found
         encode = self._pooled if self.settings.pooling == "boxes" else self._cropped
         with progress("Encoding photos", len(missing), "photos") as advance, torch.no_grad():
-            for chunk in batches(encode(list(missing.values())), CHUNK):
+            for chunk in chunks(encode(list(missing.values())), CHUNK):
                 store.put({key: rows for done in chunk for key, rows in done.items()})
                 advance(len(chunk))
         return store.get(wanted)
@@ -90,7 +91,7 @@ class Encoder:
             image = self._decode(views)
             return views, image, tower.intake.square(image)
 
-        for batch in batches(ahead(prepare, new), batch_size()):
+        for batch in chunks(ahead(prepare, new), batch_size()):
             maps = tower.patches(tower.intake.tensor([square for *_, square in batch]))
             for (views, image, _), patches in zip(batch, maps, strict=True):
                 self._recent.put(_photo(views).digest, (image, patches))
@@ -111,7 +112,7 @@ class Encoder:
             crops = [_corners(_shares(photo), image) for photo in views.values()]
             distinct, places = np.unique(np.concatenate(crops), axis=0, return_inverse=True)
             pooled = []
-            for batch in batches(distinct.tolist(), batch_size()):
+            for batch in chunks(distinct.tolist(), batch_size()):
                 squares = [tower.intake.square(image.crop(corners)) for corners in batch]
                 maps = tower.patches(tower.intake.tensor(squares))
                 pooled += [tower.pool(patches, whole) for patches in maps]

@@ -4,7 +4,6 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -21,12 +20,6 @@ Result = TypeVar("Result")
 def batch_size() -> int:
     """One photo fills a processor, and alone its numbers cannot depend on another photo's."""
     return 32 if runtime.device().type == "cuda" else 1
-
-
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def ahead(prepare: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -19,13 +19,12 @@ if TYPE_CHECKING:
 class RegionFinder:
     """Cheap to make: the detector is loaded only when the cache lacks something."""
 
-    def __init__(self, settings: VisionSettings, precision: str = "auto") -> None:
+    def __init__(self, settings: VisionSettings) -> None:
         if settings.regions == "grid" and settings.grid**2 > MAX_REGIONS:
             raise LookwhereError(
                 f"vision.grid = {settings.grid} makes more than {MAX_REGIONS} regions. Lower it."
             )
         self.settings = settings
-        self.precision = precision
 
     def find(self, photos: Sequence[Photo], things: Sequence[tuple[str, ...]]) -> list[Photo]:
         """Each question's photo with the regions to look at. `things` are its noun phrases."""
@@ -62,7 +61,7 @@ class RegionFinder:
     def _detector(self) -> "Detector":
         from lookwhere.vision.detector import Detector
 
-        return Detector(self.settings, self.precision)
+        return Detector(self.settings)
 
 
 def grid(photo: Photo, cells: int) -> Photo:

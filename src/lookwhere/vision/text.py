@@ -17,11 +17,12 @@ from torch import Tensor
 
 from lookwhere.core import hub, runtime
 from lookwhere.core.cache import ArrayStore
+from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.settings import SIGLIP
 from lookwhere.vision.layers import Weights, attend, configuration, stack
-from lookwhere.vision.pixels import batch_size, batches
+from lookwhere.vision.pixels import batch_size
 from lookwhere.vision.towers import SIGLIP_DEFAULTS
 
 VERSION = 1  # of the arithmetic
@@ -48,7 +49,7 @@ def embed_text(texts: Sequence[str], model: str = SIGLIP, precision: str = "auto
     found = store.get(set(texts))
     if missing := sorted(set(texts) - found.keys()):
         with progress("Encoding texts", len(missing), "texts") as advance, torch.no_grad():
-            for chunk in batches(_tower(model, identity, dtype).embed(missing), CHUNK):
+            for chunk in chunks(_tower(model, identity, dtype).embed(missing), CHUNK):
                 store.put(dict(chunk))
                 advance(len(chunk))
         found |= store.get(missing)
@@ -92,7 +93,7 @@ class TextTower:
             live = list(range(len(self.places)))
             if self.working and length in SHORTENED:
                 live = sorted({*range(length), *self.working})
-            for batch in batches(group, TOKENS * batch_size() // len(live)):
+            for batch in chunks(group, TOKENS * batch_size() // len(live)):
                 vectors = self._run([ids for _, ids in batch], live)
                 yield from zip([text for text, _ in batch], vectors, strict=True)
 

@@ -14,11 +14,12 @@ from torch import Tensor
 
 from lookwhere.core import hub
 from lookwhere.core.cache import ArrayStore, digest
+from lookwhere.core.chunks import chunks
 from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Photo
 from lookwhere.data.photos import pixels
 from lookwhere.vision.layers import Linear, Patches, Weights, configuration, stack
-from lookwhere.vision.pixels import Intake, ahead, batch_size, batches
+from lookwhere.vision.pixels import Intake, ahead, batch_size
 from lookwhere.vision.towers import SIGLIP_DEFAULTS
 
 VERSION = 1  # of the arithmetic: raise it when the same tile would give other tokens
@@ -116,7 +117,7 @@ class TileEncoder:
 
         def compute(keys: list[str]) -> Iterator[np.ndarray]:
             size = self._tower.intake.size
-            for batch in batches(ahead(lambda key: wanted[key].picture(size), keys), batch_size()):
+            for batch in chunks(ahead(lambda key: wanted[key].picture(size), keys), batch_size()):
                 yield from self._tower(batch).half().cpu().numpy()
 
         tokens = ArrayStore("tiles", **self.identity).fill(list(wanted), compute, chunk=32)
