@@ -15,6 +15,7 @@ from time import process_time
 
 import numpy as np
 import psutil
+from accelerate import Accelerator
 from PIL import Image
 
 from lookwhere.answering.examples import Examples
@@ -22,6 +23,8 @@ from lookwhere.answering.scenes import SceneMaker
 from lookwhere.answering.vocabulary import Vocabulary
 from lookwhere.data.read import read
 from lookwhere.structure.parse import parse
+from lookwhere.training.loop import Trainer
+from lookwhere.training.preparation import new_network, settled
 from lookwhere.training.recipes import resolve
 from lookwhere.training.schedule import batches
 from lookwhere.training.targets import Teacher
@@ -29,6 +32,7 @@ from lookwhere.vision.features import COLOURS, Encoder
 from lookwhere.vision.vocabulary import GENERAL
 
 PHOTOS, REGIONS, QUESTIONS = 108_000, 35, 13
+STEPS = 60  # by which memory has stopped growing
 SPACING = ("on", "near", "behind", "under", "beside", "above", "in front of", "next to", "inside")
 
 
@@ -71,11 +75,11 @@ def main(folder: Path, share: float) -> None:
     os.environ["LOOKWHERE_CACHE"] = str(folder / "cache")
     if not (folder / "data").exists():
         generate(folder / "data", round(PHOTOS * share))
-    settings = resolve({"backbone": "mcan"})
     print("| Stage | Processor time | Memory held after it |\n|---|---|---|")
     with stage("reading"):
         dataset = read(folder / "data")
     questions = dataset.questions
+    settings = settled(resolve({"backbone": "mcan"}), len(questions))
     with stage(f"parsing {len({question.text for question in questions}):,} distinct questions"):
         parse([question.text for question in questions])
     with stage(f"structure for {len(questions):,} questions"):
@@ -86,9 +90,16 @@ def main(folder: Path, share: float) -> None:
         examples = Examples(scenes, maker, encoder, Vocabulary.of(questions))
     with stage("an epoch's batches and targets"):
         teacher = Teacher(questions, examples, maker.linker)
-        for rows in batches(examples.lengths, 64, 0, 0):
+        epoch = batches(examples.lengths, 64, 0, 0)
+        for rows in epoch:
             examples.batch(rows.tolist())
             teacher.targets(rows.tolist())
+    network, _ = new_network(examples, questions)
+    held = 16 * sum(p.numel() for p in network.parameters()) / 1e9
+    with stage(f"{STEPS} steps of MCAN, whose weights, gradients and optimiser hold {held:.2f} GB"):
+        trainer = Trainer(Accelerator(), network, teacher, [], None, "")
+        for rows in epoch[:STEPS]:
+            trainer.step(rows, 0)
 
 
 if __name__ == "__main__":

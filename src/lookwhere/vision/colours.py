@@ -65,7 +65,7 @@ def named(texts: Sequence[str]) -> np.ndarray:
 
 @cache
 def _colour_words() -> dict[str, np.ndarray]:
-    """For each word, a unit vector of its share of each bin among the names of the xkcd colour survey."""
+    """Each word's share of each bin among the xkcd colour survey's names, at unit length."""
     from matplotlib.colors import XKCD_COLORS
 
     rgb = np.array([list(bytes.fromhex(str(code)[1:])) for code in XKCD_COLORS.values()])
