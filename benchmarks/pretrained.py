@@ -21,7 +21,7 @@ import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from lookwhere.answering.pretrained import PretrainedModel
-from lookwhere.answering.prompts import letters_for, wording
+from lookwhere.answering.prompts import BRIEFLY, letters_for, wording
 from lookwhere.core import hub, runtime
 from lookwhere.core.console import progress
 from lookwhere.core.records import Query, Regions
@@ -35,7 +35,7 @@ PHOTOS = 4  # timed, after one that warms both sides up
 
 
 class Stock:
-    """The model card's recipe, with lookwhere's prompt and precision."""
+    """The model card's recipe, at lookwhere's precision, and told to be brief."""
 
     def __init__(self, name: str = VlmSettings().model, precision: str = "auto") -> None:
         folder, dtype = hub.fetch(name), runtime.precision(precision)
@@ -47,7 +47,8 @@ class Stock:
     @torch.no_grad()
     def answer(self, query: Query, one_tile: bool) -> str:
         letters = letters_for(query.choices)
-        content = [{"type": "image"}, {"type": "text", "text": wording(query.text, letters)}]
+        asked = wording(query.text, letters) if letters else query.text + BRIEFLY
+        content = [{"type": "image"}, {"type": "text", "text": asked}]
         chat = [{"role": "user", "content": content}]
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         inputs = self.processor(

@@ -18,9 +18,12 @@ from lookwhere.core.settings import Settings
 from lookwhere.core.structure import Link
 from lookwhere.data.answers import DIGITS, normalise
 from lookwhere.models.token_tree import Masked, Patch, Token
+from lookwhere.structure.kinds import kind_of
 from lookwhere.vision.tiles import Tile
 
 BRIEFLY = "\nGive a very brief answer."
+# Told only to be brief, the model answers "Is this a hotel?" with "Hotel".
+YES_OR_NO = " Answer yes or no."
 LEAD = "Question: "  # where choices are listed
 LONGEST_PROMPT, LONGEST_ANSWER = 1500, 256  # tokens
 LONGEST_LIST = 1500  # bytes of listed choices
@@ -36,7 +39,7 @@ def letters_for(choices: Sequence[str]) -> dict[str, str]:
 
 def wording(question: str, letters: Mapping[str, str]) -> str:
     if not letters:
-        return question + BRIEFLY
+        return question + (YES_OR_NO if kind_of(question) == "yes or no" else BRIEFLY)
     listed = "".join(f"{letter}. {choice}\n" for choice, letter in letters.items())
     return f"{LEAD}{question}\nChoices:\n{listed}Answer with the letter."
 

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, get_args
 
-from lookwhere.structure.words import AUXILIARIES, COLOUR
+from lookwhere.structure.words import AUXILIARIES, COLOUR, QUESTION_WORDS, REQUESTS
 
 Kind = Literal["yes or no", "count", "colour", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -11,8 +11,14 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 def kind_of(question: str) -> Kind:
     words = re.findall(r"\w+", question.lower()) or [""]
-    if words[0] in AUXILIARIES:
+    if words[0] in AUXILIARIES and not _is_request(words):
         return "other" if "or" in words else "yes or no"
-    if words[:2] == ["how", "many"]:
+    if " how many " in f" {' '.join(words)} ":
         return "count"
     return "colour" if COLOUR.intersection(words) else "other"
+
+
+def _is_request(words: list[str]) -> bool:
+    """Such as "Can you tell me what this is?", which no one wants answered with "yes"."""
+    asks = (QUESTION_WORDS | REQUESTS).intersection(words) and not {"if", "whether"} & {*words}
+    return words[1:2] in (["you"], ["i"], ["we"]) and bool(asks)

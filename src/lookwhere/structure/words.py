@@ -40,6 +40,7 @@ DETERMINERS = _set(
 )
 AUXILIARIES = _set("is are was were be been do does did has have had can could would will should")
 QUESTION_WORDS = _set("what which who whom whose where when why how")
+REQUESTS = _set("tell say name give list count read identify describe explain guess estimate")
 JOINING = _set(
     """of in on at by with without for from to into onto near next beside behind under underneath
     beneath below above over across along around against between inside outside through and or"""
