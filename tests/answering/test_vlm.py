@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from transformers import AutoProcessor, Idefics3Config, Idefics3ForConditionalGeneration
 
 import lookwhere
+from lookwhere.answering.blend import FEATURES
 from lookwhere.answering.load import load
 from lookwhere.answering.pretrained import PretrainedModel
 from lookwhere.answering.prompts import Prompt
@@ -92,7 +93,9 @@ def stock(small):
             max_image_size={"longest_edge": SIZE},
             return_tensors="pt",
         )
-        return peer(**inputs, output_attentions=True), inputs["input_ids"][0]
+        return peer(**inputs, output_attentions=True, output_hidden_states=True), inputs[
+            "input_ids"
+        ][0]
 
     return run
 
@@ -113,6 +116,8 @@ def test_likelihood_and_attention_are_those_of_transformers(model, stock, photo,
     looked = torch.cat(output.attentions)[:, :, -3, ids == 49190].mean((0, 1)).numpy()
     assert reading.weights == pytest.approx(by_region(looked, prompt.scene, prompt.tiles), abs=2e-3)
     assert len(reading.used_links) == (question == BALL)
+    assert reading.state == pytest.approx(output.hidden_states[-1][0, -3].numpy(), abs=0.02)
+    assert (model.states([prompt.scene]) == reading.state).all()
 
 
 def test_an_answer_depends_neither_on_its_batch_nor_on_the_room_left(
@@ -249,6 +254,14 @@ def test_the_blend_follows_focus_where_the_pretrained_model_knows_nothing(
     assert set(both) <= set(COLOURS)
     assert np.mean(np.array(both) == alone) > 0.5
 
+    saved = load(tmp_path).opinions(queries)
+    for before, after in zip(model.opinions(queries), saved, strict=True):
+        probed = before.ballot.features[:-1, FEATURES.index("probe")]
+        assert probed.all() and after.ballot.features == pytest.approx(before.ballot.features)
+    (tmp_path / "probe.safetensors").write_text("cut")
+    with pytest.raises(LookwhereError, match=r"probe\.safetensors"):
+        load(tmp_path)
+
 
 @pytest.mark.parametrize(
     ("name", "content"),
@@ -272,6 +285,13 @@ def test_the_real_model_names_a_colour_and_picks_a_choice(photo):
     assert len(opened.top) > 1 and 0.5 < sum(share for _, share in opened.top) <= 1.01
     weights = {region.name: region.weight for region in opened.regions}
     assert weights["ball"] > 3 * weights["box"]
+
+
+def test_the_real_model_says_yes_or_no_where_that_is_wanted(photo):
+    model = PretrainedModel(resolve({"vision": {"regions": "given"}}))
+    asked = ["Is the background white?", "Is this a hotel?", "Can you name the ball's color?"]
+    said = [one.answer for one in model.answer([Query(photo, text) for text in asked])]
+    assert said == ["yes", "no", "red"]
 
 
 def test_without_val_the_blend_is_fitted_on_whole_photos_of_train(small, data, tiny, caplog):

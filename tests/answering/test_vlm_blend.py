@@ -5,14 +5,16 @@ from math import exp
 import numpy as np
 import pytest
 
-from lookwhere.answering.blend import PRIOR, Ballot, Rule, kind_of
+from lookwhere.answering.blend import PRIOR, Ballot, Rule
 from lookwhere.answering.decoding import Search
 from lookwhere.answering.metrics import calibration_error
+from lookwhere.answering.probe import RIDGE, Probe, vectors_of
 from lookwhere.answering.prompts import Writer
 from lookwhere.answering.trained import probabilities
 from lookwhere.core import hub
 from lookwhere.core.records import Query
 from lookwhere.core.settings import VlmSettings
+from lookwhere.structure.kinds import kind_of
 from lookwhere.training.blending import Marked, fit_rule
 
 ANSWERS = list("bcdefg")
@@ -28,7 +30,8 @@ def simulated(count, focus_skill, pretrained_skill, seed, question="What is it?"
         focus = probabilities(focus_skill * (focus_skill * right + noise[0]), 1)
         pretrained = np.log(probabilities(3 * (pretrained_skill * right + noise[1]), 1))
         views = (dict(zip(ANSWERS, view, strict=True)) for view in (focus, pretrained))
-        marked.append(Marked(Ballot.of(Query(None, question), *views, RANKS), right, str(number)))
+        ballot = Ballot.of(Query(None, question), *views, RANKS, {})
+        marked.append(Marked(ballot, right, str(number)))
     return marked
 
 
@@ -65,13 +68,40 @@ def test_without_val_the_prior_stands_uncalibrated():
 
 def test_an_unseen_answer_wins_where_the_pretrained_model_is_sure():
     focus, pretrained = {"b": 0.4, "okapi": 0.005}, {"b": -9.0, "okapi": -0.1}
-    ballot = Ballot.of(Query(None, "What animal is it?"), focus, pretrained, RANKS)
+    ballot = Ballot.of(Query(None, "What animal is it?"), focus, pretrained, RANKS, {})
     assert ballot.answers[Rule().confidences(ballot).argmax()] == "okapi"
 
 
-def test_kinds_of_question():
-    questions = ["Is it red?", "Is it red or blue?", "How many?", "What colour is it?", "?"]
-    assert list(map(kind_of, questions)) == ["yes or no", "other", "count", "colour", "other"]
+@pytest.mark.parametrize(
+    ("kind", "questions"),
+    [
+        ("yes or no", ["Is it red?", "Can you see a dog?", "Is this the man who won?"]),
+        ("yes or no", ["Can you tell if it is raining?", "Does the sign say stop?"]),
+        ("count", ["How many?", "Can you tell me how many dogs there are?"]),
+        ("colour", ["What colour is it?", "Do you know what color the cup is?"]),
+        ("other", ["Is it red or blue?", "Could you name this bird?", "Can I ask who won?", "?"]),
+    ],
+)
+def test_kinds_of_question(kind, questions):
+    assert set(map(kind_of, questions)) == {kind}
+
+
+def test_the_probe_is_ridge_regression_within_each_kind_and_reads_answers_from_states():
+    random, names = np.random.default_rng(0), np.array(["red", "blue", "2", "3"])
+    labels = np.concatenate([random.integers(2, size=300), 2 + random.integers(2, size=300)])
+    states = (random.normal(size=(600, 5)) + 4 * (labels[:, None] % 2)) * [1, 10, 0.5, 3, 1] + 7
+    probe = Probe.fit(states, ["colour"] * 300 + ["count"] * 300, names[labels].tolist())
+
+    vectors = vectors_of(names.tolist())
+    targets = vectors - vectors.mean(0)
+    targets /= np.linalg.norm(targets, axis=1, keepdims=True)
+    rows = np.hstack([states / states.std(0), np.ones((600, 1))])[300:]
+    padded = np.vstack([rows, RIDGE**0.5 * np.eye(5, 6)]), np.eye(305, 300) @ targets[labels[300:]]
+    expected = rows @ np.linalg.lstsq(*padded)[0] @ targets.T
+    found = np.stack([probe.likeness(state, "count", vectors) for state in states[300:]])
+    assert found == pytest.approx(expected, abs=2e-3)
+    assert (found.argmax(1) == labels[300:]).mean() > 0.95
+    assert not probe.likeness(states[0], "other", vectors).any()
 
 
 def test_the_search_adds_up_spellings_and_keeps_decimals():

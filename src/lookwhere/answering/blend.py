@@ -14,8 +14,8 @@ from lookwhere.data.answers import normalise
 from lookwhere.structure.kinds import KINDS, Kind, kind_of
 
 # What is known of a candidate. The last marks one more, which stands for every other answer.
-FEATURES = ("focus", "pretrained", "unseen", "rarity", "yes", "none")
-PRIOR = (0.5, 0.8, 0.0, 0.0, 0.0, -2.0)
+FEATURES = ("focus", "pretrained", "unseen", "rarity", "yes", "probe", "none")
+PRIOR = (0.5, 0.8, 0.0, 0.0, 0.0, 1.0, -2.0)
 FLOORS = np.array([1e-6, 1e-4])  # under each model's probabilities: neither can forbid an answer
 
 Weights = Annotated[tuple[float, ...], Field(min_length=len(FEATURES), max_length=len(FEATURES))]
@@ -36,8 +36,12 @@ class Ballot:
         focus: Mapping[str, float],
         pretrained: Mapping[str, float],
         ranks: Mapping[str, int],
+        probed: Mapping[str, float],
     ) -> "Ballot":
-        """Each answer's probability by focus, and log-probability by the pretrained model."""
+        """Each answer's probability by focus, and log-probability by the pretrained model.
+
+        `ranks` in training, and the likenesses that were `probed`, are by normalised answer.
+        """
         answers = sorted(pretrained)
         features = np.zeros((len(answers) + (not query.choices), len(FEATURES)))
         features[len(answers) :, -1] = 1
@@ -45,6 +49,7 @@ class Ballot:
             plain = normalise(answer)
             row[:2] = np.log(np.array([focus[answer], np.exp(pretrained[answer])]) + FLOORS)
             row[2:5] = plain not in ranks, np.log1p(ranks.get(plain, len(ranks))), plain == "yes"
+            row[5] = probed.get(plain, 0)
         return cls(kind_of(query.text), answers, features)
 
 
@@ -81,7 +86,7 @@ class Blend(Section):
     open: Rule = Rule()
     choices: Rule = Rule()
     unseen: float = Field(ge=0, le=1)  # what stands for focus's probability of an unseen answer
-    lora_digest: str = ""
+    checksums: dict[str, str] = Field(default={})  # of the probe's and LoRA's files, if any
 
     def rule(self, query: Query) -> Rule:
         return self.choices if query.choices else self.open

@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors.numpy import load_file, save_file
 
 from lookwhere.answering.answer import TOP, Answer, Answerer, AttentionMaps, Candidate
 from lookwhere.answering.blend import Ballot, Blend
 from lookwhere.answering.folder import damaged
 from lookwhere.answering.pretrained import PretrainedModel, Reading
+from lookwhere.answering.probe import Probe, vectors_of
 from lookwhere.answering.scenes import Scene
 from lookwhere.answering.trained import TrainedModel, probabilities
 from lookwhere.core.chunks import chunks
 from lookwhere.core.files import file_digest, whole, write_text
 from lookwhere.core.records import Query
 from lookwhere.data.answers import normalise
+from lookwhere.structure.kinds import kind_of
 
-BLEND, LORA = "vlm.json", "lora.safetensors"
+BLEND, PROBE, LORA = "vlm.json", "probe.safetensors", "lora.safetensors"
 OFFERED, FAINTEST = 8, 0.01  # focus's candidates: at most so many, at least so likely
 CHUNK = 4096  # questions whose scores over the whole vocabulary are held at once
 
@@ -34,8 +37,10 @@ class Opinions:
 
 
 class BlendedModel(Answerer):
-    def __init__(self, focus: TrainedModel, pretrained: PretrainedModel, blend: Blend) -> None:
-        self.focus, self.pretrained, self.blend = focus, pretrained, blend
+    def __init__(
+        self, focus: TrainedModel, pretrained: PretrainedModel, probe: Probe | None, blend: Blend
+    ) -> None:
+        self.focus, self.pretrained, self.probe, self.blend = focus, pretrained, probe, blend
         self.settings, self.scenes = focus.settings, focus.scenes
 
     @classmethod
@@ -44,21 +49,27 @@ class BlendedModel(Answerer):
             blend = Blend.model_validate_json((folder / BLEND).read_bytes())
         except (OSError, ValueError) as error:
             raise damaged(folder / BLEND) from error
-        lora, path = None, folder / LORA
-        if focus.settings.vlm.lora:
-            if not path.is_file() or file_digest(path) != blend.lora_digest:
+
+        def arrays(name: str) -> dict[str, np.ndarray]:
+            path = folder / name
+            if not path.is_file() or file_digest(path) != blend.checksums.get(name):
                 raise damaged(path)
-            lora = load_file(path)
-        return cls(focus, PretrainedModel(focus.settings, focus.scenes, lora), blend)
+            return load_file(path)
+
+        factors = arrays(LORA) if focus.settings.vlm.lora else {}
+        lora = {name: torch.from_numpy(factor) for name, factor in factors.items()}
+        probe = Probe(**arrays(PROBE)) if PROBE in blend.checksums else None
+        return cls(focus, PretrainedModel(focus.settings, focus.scenes, lora), probe, blend)
 
     def save(self, folder: Path) -> None:
-        blend = self.blend
-        if self.pretrained.lora:
-            with whole(folder / LORA) as draft:
-                save_file(dict(self.pretrained.lora), draft)
-            blend = blend.model_copy(update={"lora_digest": file_digest(folder / LORA)})
-        else:
-            (folder / LORA).unlink(missing_ok=True)
+        lora = {name: factor.numpy() for name, factor in self.pretrained.lora.items()}
+        checksums = {}
+        for name, arrays in {LORA: lora, PROBE: self.probe and self.probe._asdict()}.items():
+            if arrays:
+                with whole(folder / name) as draft:
+                    save_file(arrays, draft)
+                checksums[name] = file_digest(folder / name)
+        blend = self.blend.model_copy(update={"checksums": checksums})
         write_text(folder / BLEND, blend.model_dump_json(indent=1))
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
@@ -83,9 +94,12 @@ class BlendedModel(Answerer):
             for one, some in zip(scored, shares, strict=True)
         ]
         readings = self.pretrained.read(examples.scenes, offered)
+        likenesses = self._likenesses(queries, readings)
 
         opinions = []
-        for scene, one, some, read in zip(examples.scenes, scored, shares, readings, strict=True):
+        for scene, one, some, read, likeness in zip(
+            examples.scenes, scored, shares, readings, likenesses, strict=True
+        ):
             if scene.query.choices:
                 focus, pretrained = dict(zip(one.answers, some, strict=True)), read.scores
             else:
@@ -95,9 +109,25 @@ class BlendedModel(Answerer):
                     written = answer if rank is None else vocabulary[rank]  # as the user writes it
                     focus[written] = self.blend.unseen if rank is None else some[rank]
                     pretrained[written] = score
-            ballot = Ballot.of(scene.query, focus, pretrained, ranks)
+            ballot = Ballot.of(scene.query, focus, pretrained, ranks, likeness)
             opinions.append(Opinions(scene, ballot, one.weights[0], read))
         return opinions
+
+    def _likenesses(
+        self, queries: Sequence[Query], readings: Sequence[Reading]
+    ) -> list[dict[str, float]]:
+        """By normalised answer. The probe knows nothing of states that begin a choice's letter."""
+        if self.probe is None:
+            return [{} for _ in queries]
+        answers = sorted({answer for reading in readings for answer in reading.scores})
+        vectors = dict(zip(answers, vectors_of(answers), strict=True))
+        likenesses = []
+        for query, reading in zip(queries, readings, strict=True):
+            own = np.stack([vectors[answer] for answer in reading.scores])
+            values = self.probe.likeness(reading.state, kind_of(query.text), own)
+            by_answer = dict(zip(map(normalise, reading.scores), values.tolist(), strict=True))
+            likenesses.append({} if query.choices else by_answer)
+        return likenesses
 
     def _focus_can_answer(self, query: Query) -> bool:
         """Training on choices alone leaves it no answers of its own."""

@@ -1,6 +1,6 @@
 """Answering with the pretrained model, which is shown the photo and the thing asked about."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp
@@ -16,7 +16,7 @@ from lookwhere.answering.scenes import Scene, SceneMaker
 from lookwhere.answering.zoom import by_region
 from lookwhere.attention.sites import SUMMARY, Site
 from lookwhere.core import runtime
-from lookwhere.core.cache import Store, digest
+from lookwhere.core.cache import ArrayStore, Store, digest
 from lookwhere.core.chunks import chunks
 from lookwhere.core.console import progress
 from lookwhere.core.records import WHOLE_PHOTO, Query
@@ -38,6 +38,7 @@ class Reading:
     scores: dict[str, float]  # log-probabilities of answers, or of all the choices; best first
     weights: np.ndarray  # over the kept regions
     used_links: tuple[Link, ...]
+    state: np.ndarray  # the last layer's, at the position that begins the answer
 
 
 class PretrainedModel(Answerer):
@@ -68,16 +69,20 @@ class PretrainedModel(Answerer):
 
     def read(self, scenes: Sequence[Scene], offered: Sequence[Sequence[str]] = ()) -> list[Reading]:
         """An open question's scores cover the answers `offered` for it, and the model's own."""
-        prompts = [Prompt.of(scene, self.settings, bool(self.lora)) for scene in scenes]
-        questions = list(zip(prompts, offered or [()] * len(prompts), strict=True))
-        # Questions about one photo go together, to share its tile's keys and values.
-        order = sorted(range(len(scenes)), key=lambda row: [t.key for t in prompts[row].tiles])
+        offered = offered or [()] * len(scenes)
         readings: dict[int, Reading] = {}
-        with progress("Asking the pretrained model", len(scenes), "questions") as advance:
-            for rows in chunks(order, BATCH_SIZE):
-                readings.update(zip(rows, self._read([questions[r] for r in rows]), strict=True))
-                advance(len(rows))
+        for rows, prompts in self._batches(scenes, "Asking the pretrained model"):
+            some = self._read(prompts, [offered[row] for row in rows])
+            readings.update(zip(rows, some, strict=True))
         return [readings[row] for row in range(len(scenes))]
+
+    def states(self, scenes: Sequence[Scene]) -> np.ndarray:
+        """Each one's `Reading.state`, without the work of answering."""
+        states: dict[int, np.ndarray] = {}
+        for rows, prompts in self._batches(scenes, "Showing the pretrained model"):
+            some = self._cache(prompts)(self._state, [(p, "") for p in prompts], ArrayStore)
+            states.update(zip(rows, map(np.array, some), strict=True))
+        return np.stack([states[row] for row in range(len(scenes))])
 
     def attention(self, query: Query) -> AttentionMaps:
         """At each layer, the weights of the question's tokens and of the answering position."""
@@ -111,12 +116,27 @@ class PretrainedModel(Answerer):
         self._tree.begin(tiles)
         return {prompt.key: self.writer.prompt(prompt, tiles) for prompt in prompts}
 
-    def _read(self, questions: Sequence[tuple[Prompt, Sequence[str]]]) -> list[Reading]:
-        store = Store("answers", **self.tiles.identity, lora=self._lora_key, version=VERSION)
-        prompts = [prompt for prompt, _ in questions]
+    def _batches(
+        self, scenes: Sequence[Scene], label: str
+    ) -> Iterator[tuple[list[int], list[Prompt]]]:
+        prompts = [Prompt.of(scene, self.settings, bool(self.lora)) for scene in scenes]
+        # Questions about one photo go together, to share its tile's keys and values.
+        order = sorted(range(len(scenes)), key=lambda row: [t.key for t in prompts[row].tiles])
+        with progress(label, len(scenes), "questions") as advance:
+            for rows in chunks(order, BATCH_SIZE):
+                yield rows, [prompts[row] for row in rows]
+                advance(len(rows))
+
+    def _cache(self, prompts: Sequence[Prompt]) -> Callable[..., list[Any]]:
+        """A way to do work on these prompts, which reads them only if a result is not stored."""
         told: dict[str, Tokens] = {}
 
-        def cached(work: Callable[..., list[Any]], jobs: list[tuple[Prompt, str]]) -> list[Any]:
+        def cached(
+            work: Callable[..., list[Any]],
+            jobs: list[tuple[Prompt, str]],
+            kind: type[Store] = Store,
+        ) -> list[Any]:
+            store = kind("answers", **self.tiles.identity, lora=self._lora_key, version=VERSION)
             keys = [digest(work.__name__, prompt.key, answer) for prompt, answer in jobs]
             by_key = dict(zip(keys, jobs, strict=True))
 
@@ -127,20 +147,27 @@ class PretrainedModel(Answerer):
 
             return store.fill(keys, compute)
 
+        return cached
+
+    def _read(self, prompts: Sequence[Prompt], offered: Sequence[Sequence[str]]) -> list[Reading]:
+        cached = self._cache(prompts)
         said = iter(cached(self._search, [(p, "") for p in prompts if not p.scene.query.choices]))
         scores: list[dict[str, float]] = [
             {} if prompt.scene.query.choices else next(said) for prompt in prompts
         ]
         others = [
-            prompt.scene.query.choices or _new(offered, own)
-            for (prompt, offered), own in zip(questions, scores, strict=True)
+            prompt.scene.query.choices or _new(some, own)
+            for prompt, some, own in zip(prompts, offered, scores, strict=True)
         ]
         jobs = [(p, p.reply(a)) for p, some in zip(prompts, others, strict=True) for a in some]
         scored = iter(cached(self._score, jobs))
         looks = cached(self._look, [(prompt, "") for prompt in prompts])
+        states = cached(self._state, [(prompt, "") for prompt in prompts], ArrayStore)
 
         readings = []
-        for prompt, own, some, looked in zip(prompts, scores, others, looks, strict=True):
+        for prompt, own, some, looked, state in zip(
+            prompts, scores, others, looks, states, strict=True
+        ):
             own = own | {answer: next(scored) for answer in some}
             total = np.logaddexp.reduce(sorted(own.values())) if prompt.scene.query.choices else 0
             ranked = sorted(own.items(), key=lambda item: (-item[1], item[0]))
@@ -149,6 +176,7 @@ class PretrainedModel(Answerer):
                     {answer: float(score - total) for answer, score in ranked},
                     by_region(np.array(looked), prompt.scene, prompt.tiles),
                     prompt.used_links,
+                    np.array(state),
                 )
             )
         return readings
@@ -158,6 +186,9 @@ class PretrainedModel(Answerer):
 
     def _score(self, jobs: list[tuple[Tokens, str]]) -> list[float]:
         return likelihoods(self._tree, self.writer, [(told.tokens, text) for told, text in jobs])
+
+    def _state(self, jobs: list[tuple[Tokens, str]]) -> list[np.ndarray]:
+        return list(self._tree.states([told.tokens for told, _ in jobs]).half().numpy())
 
     def _look(self, jobs: list[tuple[Tokens, str]]) -> list[list[float]]:
         """The answering position's attention to each patch: its mean over layers and heads."""

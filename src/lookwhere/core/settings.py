@@ -84,6 +84,7 @@ class ChoiceSettings(Section):
 class VlmSettings(Section):
     model: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
     zoom: bool = True
+    probe: NonNegativeInt = 15_000  # the most training questions that fit the probe; 0 is no probe
     lora: NonNegativeInt = 0  # LoRA's rank; 0 leaves the model frozen
 
 

@@ -75,6 +75,12 @@ class TokenTree:
                     yield table[rows]
 
     @torch.no_grad()
+    def states(self, sequences: Sequence[Sequence[Token]]) -> Tensor:
+        """(sequences, width): the model's output at each one's last token."""
+        lasts = (np.array([path[-1] for path in paths], int) for paths in self._read(sequences))
+        return torch.cat([self._states[nodes] for nodes in lasts]).cpu()
+
+    @torch.no_grad()
     def attention(self, sequence: Sequence[Token], positions: Sequence[int]) -> Tensor:
         """(layers, heads, positions, sequence): the weights of the tokens at those positions."""
         *_, [path] = self._read([sequence])

@@ -10,8 +10,8 @@ from lookwhere.structure.kinds import KINDS
 from lookwhere.training.calibration import FEWEST, likeliest
 
 # How far each weight may stray from the prior, and each kind's from the common one.
-SPREAD = np.array([0.4, 0.4, 1.5, 0.3, 0.5, 1.5])
-KIND_SPREAD = np.array([0.15, 0.15, 0.7, 0.15, 0.2, 1.0])
+SPREAD = np.array([0.4, 0.4, 1.5, 0.3, 0.5, 1.5, 1.5])
+KIND_SPREAD = np.array([0.15, 0.15, 0.7, 0.15, 0.2, 1.5, 1.0])
 LINE_SPREAD = np.array([0.3, 0.5])  # of the slope and the shift that correct confidences
 FOLDS = 5
 

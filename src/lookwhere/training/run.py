@@ -80,6 +80,8 @@ def train(
             list(dataset.photos.values())[accelerator.process_index :: accelerator.num_processes]
         )
         Examples(maker.make([q for q in queries if q.photo in share]), maker, encoder, vocabulary)
+        if settings.backbone == "vlm":
+            vlm.encode_share(maker, dataset, training, share)
         accelerator.wait_for_everyone()
     examples = Examples(maker.make(queries), maker, encoder, vocabulary)
 

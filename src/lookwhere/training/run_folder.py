@@ -17,7 +17,7 @@ HEADING = "# The settings of a lookwhere run. Pass this file to --settings to ru
 # The description goes first: without it, a folder is not taken for a model.
 WRITTEN = (
     *("model.json", "model.safetensors", "metrics.jsonl"),
-    *("vlm.json", "lora.safetensors", "map.json", "conceptnet.sqlite"),
+    *("vlm.json", "probe.safetensors", "lora.safetensors", "map.json", "conceptnet.sqlite"),
 )
 
 

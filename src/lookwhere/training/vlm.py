@@ -1,7 +1,8 @@
 """What the `vlm` backbone adds to training focus: the pretrained model, and their blend."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +13,28 @@ from lookwhere.answering.blend import Blend
 from lookwhere.answering.blended import BlendedModel
 from lookwhere.answering.metrics import credit, percent
 from lookwhere.answering.pretrained import PretrainedModel
+from lookwhere.answering.probe import Probe
+from lookwhere.answering.scenes import SceneMaker
 from lookwhere.answering.trained import TrainedModel
 from lookwhere.core import runtime
 from lookwhere.core.cache import digest
 from lookwhere.core.console import log
 from lookwhere.core.errors import LookwhereError
-from lookwhere.core.records import Dataset, Question
+from lookwhere.core.records import Dataset, Photo, Question
 from lookwhere.core.settings import Settings
 from lookwhere.data.answers import normalise
+from lookwhere.structure.kinds import kind_of
 from lookwhere.training import lora
 from lookwhere.training.blending import Marked, fit_rule
 from lookwhere.training.calibration import FEWEST
 from lookwhere.vision.tiles import smolvlm
 
-MOST = 600  # val questions that the pretrained model is asked
+ASKED = 600  # val questions for the pretrained model, or a sixth of `vlm.probe` if that is more
 LENT = 5  # one training photo in so many, where val has too few questions
 NEW_ANSWERS = 20  # an unseen answer is taken to be one of about so many that might have come
 # Rough seconds on two cores with bf16, for a model of DEFAULT_BYTES.
-ENCODE, DETECT, FOCUS_STEP, TILE, ASK, LORA_STEP = 0.07, 0.25, 0.001, 0.4, 0.1, 0.4
+ENCODE, DETECT, FOCUS_STEP = 0.07, 0.25, 0.0005
+TILE, READ, ASK, LORA_STEP = 0.35, 0.025, 0.06, 0.4
 DEFAULT_BYTES = 513e6
 
 
@@ -38,7 +43,7 @@ def with_enough_held_out(
 ) -> tuple[list[Question], list[Question]]:
     """Only held-out questions show which model to trust, so training lends some if val has few."""
     families = sorted({_family(question) for question in training}, key=digest)
-    lent = set(families[: min(len(families) // LENT, MOST)])
+    lent = set(families[: min(len(families) // LENT, ASKED)])
     moved = [question for question in training if _family(question) in lent]
     if len(validation) >= FEWEST or len(validation) + len(moved) < FEWEST:
         return training, validation
@@ -69,9 +74,10 @@ def announce(
     bare = sum(regions == "detected" or (regions == "auto" and not p.regions) for p in photos)
     steps = len(training) * settings.training.epochs
     focus = ENCODE * len(photos) + DETECT * bare + FOCUS_STEP * steps
-    asked = [*_sample(validation), *(training if settings.vlm.lora else ())]
-    tiles = len({question.photo for question in asked}) + len(asked) / 4  # some questions zoom
-    pretrained = TILE * tiles + ASK * len(asked)
+    asked = _asked(validation, settings)
+    shown = [*asked, *(training if settings.vlm.lora else _probed(training, settings))]
+    tiles = len({question.photo for question in shown}) + len(shown) / 8  # some questions zoom
+    pretrained = TILE * tiles + READ * len(shown) + ASK * len(asked)
     if settings.vlm.lora:
         pretrained += LORA_STEP * len(training) * lora.epochs(len(training))
 
@@ -82,6 +88,15 @@ def announce(
         f"where the cache has the photos. `--backbone focus` takes {_duration(focus / speed)}, "
         "and answers several times faster."
     )
+
+
+def encode_share(
+    maker: SceneMaker, dataset: Dataset, training: Sequence[Question], share: Set[Photo]
+) -> None:
+    """Fill the cache for the probe's questions about those photos, unless LoRA is to come."""
+    own = [q for q in _probed(training, maker.settings) if dataset.photos[q.photo] in share]
+    if own and not maker.settings.vlm.lora:
+        _states(PretrainedModel(maker.settings, maker), dataset, own)
 
 
 def finish(
@@ -99,9 +114,10 @@ def finish(
     # Good and Turing's estimate: answers are new about as often as they were seen just once.
     counts = Counter(normalise(question.answer or "") for question in training)
     new = (Counter(counts.values())[1] + 0.5) / (len(training) + 1)
-    model = BlendedModel(focus, pretrained, Blend(unseen=new / NEW_ANSWERS))
+    probe = _fit_probe(pretrained, dataset, training)
+    model = BlendedModel(focus, pretrained, probe, Blend(unseen=new / NEW_ANSWERS))
 
-    asked = _sample(validation)
+    asked = _asked(validation, focus.settings)
     opinions = model.opinions([dataset.query(question) for question in asked]) if asked else []
     marked: dict[str, list[Marked]] = {"open": [], "choices": []}
     for question, one in zip(asked, opinions, strict=True):
@@ -118,13 +134,39 @@ def finish(
     return model, percent(earned) if earned else None
 
 
+def _fit_probe(
+    pretrained: PretrainedModel, dataset: Dataset, training: Sequence[Question]
+) -> Probe | None:
+    if not (questions := _probed(training, pretrained.settings)):
+        return None
+    kinds, answers = [kind_of(q.text) for q in questions], [q.answer or "" for q in questions]
+    return Probe.fit(_states(pretrained, dataset, questions), kinds, answers)
+
+
+def _states(
+    pretrained: PretrainedModel, dataset: Dataset, questions: Sequence[Question]
+) -> np.ndarray:
+    queries = [replace(dataset.query(question), choices=()) for question in questions]
+    return pretrained.states(pretrained.scenes.make(queries))
+
+
 def _family(question: Question) -> str:
     return question.family or question.photo
 
 
-def _sample(validation: Sequence[Question]) -> list[Question]:
+def _asked(validation: Sequence[Question], settings: Settings) -> list[Question]:
+    return _sample(validation, max(ASKED, settings.vlm.probe // 6))
+
+
+def _probed(training: Sequence[Question], settings: Settings) -> list[Question]:
+    """A model that only picks among choices has no use for the probe."""
+    return [] if all(q.choices for q in training) else _sample(training, settings.vlm.probe)
+
+
+def _sample(questions: Sequence[Question], most: int) -> list[Question]:
     """Whole photos, whose questions share a tile, from all through the split."""
-    return sorted(validation, key=lambda question: digest(question.photo))[:MOST]
+    places = {photo: digest(photo) for photo in {question.photo for question in questions}}
+    return sorted(questions, key=lambda question: places[question.photo])[:most]
 
 
 def _duration(seconds: float) -> str:
