@@ -20,9 +20,9 @@ from lookwhere.vision.owl import Owl, Proposals
 from lookwhere.vision.pixels import Recent, ahead, batch_size
 from lookwhere.vision.vocabulary import GENERAL
 
-VERSION = 1  # of the arithmetic and the thresholds
+VERSION = 2  # of the arithmetic and the thresholds
 PROMPT = "a photo of a {}"
-PHRASE_FLOOR = 0.03  # the least score of a box for a thing that the question names
+PHRASE_FLOOR = 0.01  # the least score of a box for a thing that the question names
 VOCABULARY_FLOOR = 0.05
 OF_RIVAL = 0.25  # of the vocabulary's best score for that box: a dog is not a doubtful cat
 OF_BEST = 0.5  # of the score of that name's best box
