@@ -108,10 +108,12 @@ def prompt_for(model, query, adapted=False):
 def test_likelihood_and_attention_are_those_of_transformers(model, stock, photo, question):
     prompt = prompt_for(model, Query(photo, question))
     [reading] = model.read([prompt.scene], [["dark red"]])
-    output, ids = stock(prompt, " Dark red")
-    table = output.logits[0, -3:].log_softmax(1)
-    expected = table[[0, 1], ids[-2:]].sum() + table[2, model.writer.endings].logsumexp(0)
-    assert reading.scores["dark red"] == pytest.approx(float(expected), abs=0.02)
+    shares = []
+    for tiles in filter(None, [prompt.tiles[1:], prompt.tiles]):
+        output, ids = stock(replace(prompt, tiles=tiles), " Dark red")
+        table = output.logits[0, -3:].double().softmax(1)
+        shares.append(table[[0, 1], ids[-2:]].prod() * table[2, model.writer.endings].sum())
+    assert reading.scores["dark red"] == pytest.approx(np.log(np.mean(shares)), abs=0.02)
 
     looked = torch.cat(output.attentions)[:, :, -3, ids == 49190].mean((0, 1)).numpy()
     assert reading.weights == pytest.approx(by_region(looked, prompt.scene, prompt.tiles), abs=2e-3)

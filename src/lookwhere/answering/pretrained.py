@@ -1,9 +1,9 @@
 """Answering with the pretrained model, which is shown the photo and the thing asked about."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import exp
+from math import exp, log
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,19 @@ class Reading:
     weights: np.ndarray  # over the kept regions
     used_links: tuple[Link, ...]
     state: np.ndarray  # the last layer's, at the position that begins the answer
+
+    @classmethod
+    def of(
+        cls, prompt: Prompt, scores: Mapping[str, float], looked: list[float], state: np.ndarray
+    ) -> "Reading":
+        total = np.logaddexp.reduce(sorted(scores.values())) if prompt.scene.query.choices else 0
+        ranked = sorted(scores.items(), key=lambda item: (-item[1], item[0]))
+        return cls(
+            {answer: float(score - total) for answer, score in ranked},
+            by_region(np.array(looked), prompt.scene, prompt.tiles),
+            prompt.used_links,
+            np.array(state),
+        )
 
 
 class PretrainedModel(Answerer):
@@ -150,7 +163,9 @@ class PretrainedModel(Answerer):
         return cached
 
     def _read(self, prompts: Sequence[Prompt], offered: Sequence[Sequence[str]]) -> list[Reading]:
-        cached = self._cache(prompts)
+        # LoRA has learned the tiles together, and the frozen model errs differently on each view.
+        closer = [None if self.lora else prompt.close_up for prompt in prompts]
+        cached = self._cache([*prompts, *filter(None, closer)])
         said = iter(cached(self._search, [(p, "") for p in prompts if not p.scene.query.choices]))
         scores: list[dict[str, float]] = [
             {} if prompt.scene.query.choices else next(said) for prompt in prompts
@@ -159,27 +174,19 @@ class PretrainedModel(Answerer):
             prompt.scene.query.choices or _new(some, own)
             for prompt, some, own in zip(prompts, offered, scores, strict=True)
         ]
-        jobs = [(p, p.reply(a)) for p, some in zip(prompts, others, strict=True) for a in some]
-        scored = iter(cached(self._score, jobs))
+
+        def scored(views: Sequence[Prompt | None], answers: Sequence[Collection[str]]) -> list[Any]:
+            pairs = list(zip(views, answers, strict=True))
+            jobs = [(view, view.reply(a)) for view, some in pairs if view for a in some]
+            values = iter(cached(self._score, jobs))
+            return [{a: next(values) for a in some} if view else {} for view, some in pairs]
+
+        scores = [own | more for own, more in zip(scores, scored(prompts, others), strict=True)]
+        for own, second in zip(scores, scored(closer, scores), strict=True):
+            own |= {a: np.logaddexp(own[a], score) - log(2) for a, score in second.items()}
         looks = cached(self._look, [(prompt, "") for prompt in prompts])
         states = cached(self._state, [(prompt, "") for prompt in prompts], ArrayStore)
-
-        readings = []
-        for prompt, own, some, looked, state in zip(
-            prompts, scores, others, looks, states, strict=True
-        ):
-            own = own | {answer: next(scored) for answer in some}
-            total = np.logaddexp.reduce(sorted(own.values())) if prompt.scene.query.choices else 0
-            ranked = sorted(own.items(), key=lambda item: (-item[1], item[0]))
-            readings.append(
-                Reading(
-                    {answer: float(score - total) for answer, score in ranked},
-                    by_region(np.array(looked), prompt.scene, prompt.tiles),
-                    prompt.used_links,
-                    np.array(state),
-                )
-            )
-        return readings
+        return [Reading.of(*parts) for parts in zip(prompts, scores, looks, states, strict=True)]
 
     def _search(self, jobs: list[tuple[Tokens, str]]) -> list[dict[str, float]]:
         return search(self._tree, self.writer, [told.tokens for told, _ in jobs])

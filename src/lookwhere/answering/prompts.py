@@ -1,7 +1,7 @@
 """What the pretrained model is told, as text and as tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -71,6 +71,11 @@ class Prompt:
         if self.masked:
             return self.scene.structure.links
         return self.scene.subject_links if len(self.tiles) > 1 else ()
+
+    @property
+    def close_up(self) -> "Prompt | None":
+        """The same question about the zoomed tile alone, if there is one."""
+        return replace(self, tiles=self.tiles[1:]) if len(self.tiles) > 1 else None
 
     def reply(self, answer: str) -> str:
         """How the model would give this answer."""
