@@ -1,5 +1,7 @@
 """The command. It reads arguments, calls the Python API and prints."""
 
+import atexit
+import gc
 import json
 import logging
 import sqlite3
@@ -261,6 +263,10 @@ def main() -> None:
     handler.setFormatter(_Plain())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    if sys.argv[1:2] in (["ask"], ["links"]):
+        # A short run would spend a fifth of its time searching its libraries for garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app()
     except LookwhereError as error:
