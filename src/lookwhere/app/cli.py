@@ -264,7 +264,7 @@ def main() -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     if sys.argv[1:2] in (["ask"], ["links"]):
-        # A short run would spend a fifth of its time searching its libraries for garbage.
+        # A short run would spend a third of its time searching its libraries for garbage.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:
