@@ -93,9 +93,8 @@ def stock(small):
             max_image_size={"longest_edge": SIZE},
             return_tensors="pt",
         )
-        return peer(**inputs, output_attentions=True, output_hidden_states=True), inputs[
-            "input_ids"
-        ][0]
+        output = peer(**inputs, output_attentions=True, output_hidden_states=True)
+        return output, inputs["input_ids"][0]
 
     return run
 
@@ -294,6 +293,8 @@ def test_the_real_model_says_yes_or_no_where_that_is_wanted(photo):
     asked = ["Is the background white?", "Is this a hotel?", "Can you name the ball's color?"]
     said = [one.answer for one in model.answer([Query(photo, text) for text in asked])]
     assert said == ["yes", "no", "red"]
+    told = ["yes or no" in prompt_for(model, Query(photo, text)).text for text in asked]
+    assert told == [True, True, False]
 
 
 def test_without_val_the_blend_is_fitted_on_whole_photos_of_train(small, data, tiny, caplog):

@@ -117,16 +117,17 @@ class BlendedModel(Answerer):
         self, queries: Sequence[Query], readings: Sequence[Reading]
     ) -> list[dict[str, float]]:
         """By normalised answer. The probe knows nothing of states that begin a choice's letter."""
-        if self.probe is None:
-            return [{} for _ in queries]
-        answers = sorted({answer for reading in readings for answer in reading.scores})
+        likenesses: list[dict[str, float]] = [{} for _ in queries]
+        rows = [row for row, query in enumerate(queries) if not query.choices]
+        if self.probe is None or not rows:
+            return likenesses
+        answers = sorted({answer for row in rows for answer in readings[row].scores})
         vectors = dict(zip(answers, vectors_of(answers), strict=True))
-        likenesses = []
-        for query, reading in zip(queries, readings, strict=True):
+        for row in rows:
+            reading = readings[row]
             own = np.stack([vectors[answer] for answer in reading.scores])
-            values = self.probe.likeness(reading.state, kind_of(query.text), own)
-            by_answer = dict(zip(map(normalise, reading.scores), values.tolist(), strict=True))
-            likenesses.append({} if query.choices else by_answer)
+            values = self.probe.likeness(reading.state, kind_of(queries[row].text), own)
+            likenesses[row].update(zip(map(normalise, reading.scores), values, strict=True))
         return likenesses
 
     def _focus_can_answer(self, query: Query) -> bool:
