@@ -9,6 +9,7 @@ from lookwhere.answering.answer import Answer, Answerer, Candidate
 from lookwhere.core.records import Dataset, Photo, Question, Regions
 from lookwhere.core.structure import Link, Parse, Structure
 from lookwhere.evaluation.evaluation import evaluate
+from lookwhere.evaluation.held_out import Comparison, Outcome, Summary
 from lookwhere.scenes.scene import Scene
 
 BOXES = {
@@ -106,3 +107,11 @@ def test_a_lost_photo_counts_as_wrong():
     result = summary(Scripted(), [asked("red red blue"), asked("red", photo="lost.png")])
     assert (result["accuracy"], result["grounding"]["questions"]) == (50, 1)
     assert (result["baseline"], result["baseline_by_type"], result["rare"]) == (None, {}, None)
+
+
+def test_a_summary_without_a_trial_gives_the_trained_models_figures():
+    answers = [(None, Outcome(0.9, 1))] * 20 + [(None, Outcome(0.3, 0))] * 5
+    said = str(Summary([Comparison("How many beads are there?", 60, answers)]))
+    assert "vlm.trial is 0" in said and "80.0% of 25 held-out" in said
+    assert "80% of answers can be accepted" in said and "Too few" not in said
+    assert "Too few" in str(Summary([Comparison("How many beads are there?", 2, [])]))

@@ -135,11 +135,17 @@ class Summary:
 
     def _verdicts(self) -> list[str]:
         overall, lines = self.overall, []
-        if overall.trained is None or overall.untrained is None:
+        if not overall.answers:
             return ["Too few photos are labelled to measure either model. Label more."]
-        if overall.trained < overall.untrained:
+        if overall.trained is None or overall.untrained is None:
+            lines.append(
+                "The untrained model was not tried, as vlm.trial is 0. The trained one got "
+                f"{self.accuracy:.1f}% of {len(overall.answers):,} held-out answers right."
+            )
+        elif overall.trained < overall.untrained:
             lines.append("Training did worse than the untrained model. Label more, or use that.")
-        if (fewest := min(row.compared for row in self.rows if row.compared)) < ROUGH:
+        compared = [row.compared for row in self.rows if row.compared]
+        if (fewest := min(compared, default=len(overall.answers))) < ROUGH:
             lines.append(f"An accuracy on {fewest} can be off by {100 / sqrt(fewest):.0f} points.")
         if found := overall.acceptance:
             lines.append(
