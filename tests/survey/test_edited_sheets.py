@@ -1,5 +1,6 @@
 """What people do to a sheet between two runs, and that none of it costs them work."""
 
+import datetime
 import re
 import zipfile
 
@@ -113,3 +114,11 @@ def test_a_persons_column_is_not_taken_for_a_question_that_they_deleted(model, p
     frame.assign(**{"Paid?": ["yes", "no", "yes", "no"]}).to_excel(sheet, index=False)
     model.survey(photos, out=sheet, refresh=True)
     assert list(labels(sheet).values()) == ["yes", "no", "yes", "no"]
+
+
+def test_rows_are_added_beside_a_column_that_is_headed_by_a_date(model, photos, sheet):
+    edit(sheet, I1=datetime.date(2026, 3, 1), I2="visited")
+    draw_photo(photos / "5.png", 5)
+    model.survey(photos, out=sheet)
+    page = openpyxl.load_workbook(sheet).active
+    assert [page[place].value for place in ("A6", "C6", "I2")] == ["5.png", 5, "visited"]

@@ -97,6 +97,10 @@ def _edit(source: Path, draft: Path, patch: Patch) -> None:
 
     def fill(name: str, number: int, contents: Contents) -> None:
         for heading, content in contents.items():
+            if heading not in columns[name]:  # it is shown otherwise than it is stored
+                if content.value is None:
+                    continue
+                raise LookwhereError(f"{source}: the heading {heading!r} is not text. Retype it.")
             cell = book[name].cell(number, columns[name].place(heading) + 1)
             if isinstance(cell, MergedCell):
                 raise LookwhereError(f"{source}: {cell.coordinate} is merged. Unmerge it.")
