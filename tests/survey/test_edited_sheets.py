@@ -122,3 +122,13 @@ def test_rows_are_added_beside_a_column_that_is_headed_by_a_date(model, photos, 
     model.survey(photos, out=sheet)
     page = openpyxl.load_workbook(sheet).active
     assert [page[place].value for place in ("A6", "C6", "I2")] == ["5.png", 5, "visited"]
+
+
+def test_new_columns_go_past_a_merged_heading(model, photos, sheet):
+    page = (book := openpyxl.load_workbook(sheet)).active
+    page["I1"] = "Notes"
+    page.merge_cells("I1:J1")
+    book.save(sheet)
+    model.survey(photos, PLACE, sheet)
+    page = openpyxl.load_workbook(sheet).active
+    assert [page[place].value for place in ("I1", "K1", "K2")] == ["Notes", PLACE, "street"]

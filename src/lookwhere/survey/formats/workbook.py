@@ -124,6 +124,9 @@ def _edit(source: Path, draft: Path, patch: Patch) -> None:
 def _add_headings(sheet: Any, number: int, headings: list[str]) -> Columns:
     """In the first empty columns: no reference moves, and no gap leaves them out of a sort."""
     filled = {cell.column for cell in _filled_cells(sheet) if cell.row >= number}
+    for merged in sheet.merged_cells.ranges:
+        if merged.min_row <= number <= merged.max_row:
+            filled.update(range(merged.min_col, merged.max_col + 1))
     empty = (column for column in count(min(filled)) if column not in filled)
     for heading, column in zip(headings, empty, strict=False):
         _ungroup(sheet, column)
