@@ -101,3 +101,13 @@ def test_a_sheet_that_cannot_be_reviewed_gets_a_message(run, sheet, photos, tmp_
     assert "None of the photos" in run("review", sheet, "--photos", photos)[2]
     sheet.chmod(0o444)
     assert "is read-only" in run("review", sheet, "--photos", photos)[2]
+
+
+def test_an_edit_in_the_sheet_stays_even_if_it_repeats_an_undone_decision(sheet, photos):
+    review = Review(sheet, photos)
+    review.decide([Decision("0.png", BUS, "yes", "no")])
+    review.undo()
+    review.decide([Decision("0.png", BUS, "yes", "yes")])
+    edit(sheet, B2="no")
+    review.sync()
+    assert labels(sheet) == {("0.png", BUS): "no"}

@@ -38,6 +38,11 @@ class Item:
         guess = self.cell.guess
         return (guess and spelling_in(self.cell.text, guess.answer)) or self.cell.text
 
+    @property
+    def was_edited_after_review(self) -> bool:
+        confirmed = self.cell.guess and self.cell.guess.confirmed
+        return bool(confirmed and spelling_in(self.cell.text, confirmed) is None)
+
     def apply(self, change: Reviewed) -> bool:
         changed = change.applied(self.cell, self.checked)
         self.cell = changed or self.cell
@@ -156,7 +161,7 @@ class Review:
             return
         states = {key: State.of(item.cell) for key, item in self._items.items()}
         for image, change in self._history:
-            if item := self._item(image, change):
+            if (item := self._item(image, change)) and not item.was_edited_after_review:
                 item.apply(change)
         self._record(
             [
