@@ -1,5 +1,7 @@
 """What `review` does to a sheet, and what becomes of it when other programs do the same."""
 
+import errno
+
 import openpyxl
 import pandas
 import pytest
@@ -111,3 +113,16 @@ def test_an_edit_in_the_sheet_stays_even_if_it_repeats_an_undone_decision(sheet,
     edit(sheet, B2="no")
     review.sync()
     assert labels(sheet) == {("0.png", BUS): "no"}
+
+
+def test_decisions_wait_for_room_on_the_disk(sheet, photos, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    review = Review(sheet, photos)
+    with monkeypatch.context() as patches:
+        patches.setattr(openpyxl.Workbook, "save", fail)
+        review.decide([Decision("0.png", BUS, "yes", "no")])
+    assert "No space left" in review.waiting and review.can_undo
+    review.sync()
+    assert labels(sheet) == {("0.png", BUS): "no"} and not review.waiting

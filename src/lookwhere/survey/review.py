@@ -145,6 +145,9 @@ class Review:
         except LookwhereError as error:
             self.waiting = str(error)
             return
+        except OSError as error:  # such as a full disk
+            self.waiting = f"{self.file.path} cannot be written: {error}. Mend this."
+            return
         self.waiting, self._unsaved = "", False
         if saved:
             self.notices += saved.conflicts
