@@ -132,3 +132,12 @@ def test_new_columns_go_past_a_merged_heading(model, photos, sheet):
     model.survey(photos, PLACE, sheet)
     page = openpyxl.load_workbook(sheet).active
     assert [page[place].value for place in ("I1", "K1", "K2")] == ["Notes", PLACE, "street"]
+
+
+def test_a_parquet_column_of_whole_numbers_widens_for_a_confidence(model, photos, tmp_path):
+    model.survey(photos, BUS, sheet := tmp_path / "survey.parquet")
+    heading = "confidence: Is there a bus"
+    pandas.read_parquet(sheet).assign(**{heading: 1}).to_parquet(sheet)
+    draw_photo(photos / "new.png", 1)
+    model.survey(photos, out=sheet)
+    assert list(pandas.read_parquet(sheet)[heading]) == [1, 1, 1, 1, 0.65]

@@ -64,7 +64,9 @@ def _patched(batch: Any, changes: list[Contents], schema: Any) -> list[Any]:
 
 
 def _array(values: list[Any], kind: Any) -> Any:
-    """Of that type if it can be, and otherwise text."""
+    """Of that type if it can be, and otherwise of floats or of text."""
+    if pa.types.is_integer(kind) and any(isinstance(value, float) for value in values):
+        kind = pa.float64()  # pyarrow would cut off the fractions
     try:
         return pa.array(values, None if pa.types.is_null(kind) else kind)
     except pa.ArrowException, OverflowError:
