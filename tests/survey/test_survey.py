@@ -193,6 +193,12 @@ def test_names_and_answers_stay_text(model, stand_in, tmp_path, sheet):
         assert set(load(sheet)[SIGN]) == {"'=SUM(A1:A2)"}
 
 
+def test_a_control_character_in_a_question_becomes_a_space(model, photos, tmp_path):
+    model.survey(photos, BUS, sheet := tmp_path / "survey.xlsx")
+    rows = model.survey(photos, "Which\x01one? [a|b]", sheet)
+    assert [row["Which one? [a|b]"] for row in rows] == ["a"] * 4
+
+
 def test_a_mended_photo_is_asked_and_a_replaced_one_is_reported(model, photos, sheet, caplog):
     (photos / "0.png").write_bytes(b"")
     assert "empty" in model.survey(photos, COUNT, sheet)[0]["problem"]

@@ -10,6 +10,7 @@ from lookwhere.core import launch
 from lookwhere.core.errors import LookwhereError
 from lookwhere.data.guesses import MAX_QUESTIONS, SheetQuestion
 from lookwhere.data.problems import reading
+from lookwhere.data.retyping import CONTROLS
 from lookwhere.data.sheets import CONFIDENCE, KNOWN, OWN_COLUMNS
 from lookwhere.data.tables import heading_key
 from lookwhere.survey.run import Ask, Summary, carry_out, make_plan
@@ -31,7 +32,7 @@ def read_questions(path: Path) -> list[str]:
 def checked_questions(headings: str | Iterable[str]) -> list[SheetQuestion]:
     questions: dict[str, SheetQuestion] = {}
     for heading in [headings] if isinstance(headings, str) else headings:
-        question = SheetQuestion.of(inputs.text(heading, "question"))
+        question = SheetQuestion.of(CONTROLS.sub(" ", inputs.text(heading, "question")))
         name = heading_key(heading)
         if len(question.choices) < 2 and name.endswith("]") and "[" in name:
             raise LookwhereError(
