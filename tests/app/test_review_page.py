@@ -95,6 +95,16 @@ def test_the_keyboard_alone_will_do(open_page, sheet, photos):
     ]
 
 
+def test_editing_an_answer_of_several_lines_keeps_its_words_apart(open_page, photos, tmp_path):
+    model, stand_in = colour_model()
+    stand_in.sign = "No\nentry"
+    model.survey(photos, SIGN, sheet := tmp_path / "survey.csv")
+    page = open_page(create_app(sheet, photos))
+    shows(page, "0.png", SIGN)
+    page.keyboard.press("=")
+    expect(page.get_by_label("The right answer")).to_have_value("No entry")
+
+
 def test_a_held_key_or_a_double_click_accepts_one_answer(open_page, sheet, photos):
     page = open_page(create_app(sheet, photos))
     shows(page, "0.png", BUS)

@@ -102,7 +102,8 @@ function actionFor({ key, ctrlKey, metaKey, altKey, shiftKey, target }) {
   if (key === "Enter" || key === " ") return target.closest("button, a") ? null : accept;
   if (key.length > 1) return null;
   const { kind, options, answer } = queue.current;
-  const edit = () => Object.assign($("typed"), { value: answer }).focus();
+  // The field would drop a line break, and so join the words on either side.
+  const edit = () => Object.assign($("typed"), { value: answer.replace(/[\r\n]+/g, " ") }).focus();
   if (key === "=" && kind !== "choice") return edit;
   if (picksByKey(queue.current)) {
     const picked = options[keysOf(queue.current).indexOf(key)]?.answer ?? optionFor(key);
