@@ -2,6 +2,7 @@ import re
 import shutil
 from dataclasses import replace
 from html import unescape
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -79,6 +80,13 @@ def test_a_grid_is_a_heat_map_hottest_at_its_heaviest_cell():
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert row < 50 < column
     assert not display_of(answer).outlined
+
+
+def test_a_tenth_and_a_quarter_of_a_grids_cells_are_taken_away():
+    answer = made_up([1 / 17] * 17, cells=4)
+    model = SimpleNamespace(answer=lambda queries: [answer] * len(queries))
+    labels = [removal.label for removal in explain(model, answer).removals]
+    assert labels == ["the top 2 cells", "the top 4 cells", "the photo"]
 
 
 def test_tags_of_sixty_boxes_in_one_place_do_not_cover_each_other():

@@ -70,7 +70,7 @@ def _heaviest(answer: Answer, display: Display) -> Groups:
     boxes = [mark for mark in display.regions if mark.number and mark.weight >= FAINT]
     counts = [1, TAKEN_BOXES]
     if display.cells:
-        counts = [ceil(len(display.regions) * share) for share in TAKEN_CELLS]
+        counts = [ceil(len(answer.scene.names) * share) for share in TAKEN_CELLS]
     groups = {}
     for marks in (boxes[:count] for count in counts):
         label = ", ".join(mark.label for mark in marks)
