@@ -1,14 +1,20 @@
 """What `review` does to a sheet, and what becomes of it when other programs do the same."""
 
+import asyncio
 import errno
+import signal
+import threading
+from contextlib import closing
 
 import openpyxl
 import pandas
 import pytest
+import uvicorn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from surveyed import BUS, COUNT, PLACE, SIGN, edit, labels
 
+import lookwhere
 from lookwhere import LookwhereError
 from lookwhere.survey.review import Decision, Review
 
@@ -126,3 +132,20 @@ def test_decisions_wait_for_room_on_the_disk(sheet, photos, monkeypatch):
     assert "No space left" in review.waiting and review.can_undo
     review.sync()
     assert labels(sheet) == {("0.png", BUS): "no"} and not review.waiting
+
+
+def test_review_serves_in_a_notebook_until_it_is_interrupted(sheet, photos, monkeypatch):
+    servers, main_loop = [], uvicorn.Server.main_loop
+
+    async def interrupted(server):
+        servers.append(server)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await main_loop(server)
+
+    async def cell():
+        lookwhere.review(sheet, photos, port=0)
+
+    monkeypatch.setattr(uvicorn.Server, "main_loop", interrupted)
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(cell())
+    assert [(server.started, server.should_exit) for server in servers] == [(True, True)]

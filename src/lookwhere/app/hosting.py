@@ -1,7 +1,9 @@
 """What every local page shares: listening, the guard, refusals, static files and the theme."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -76,5 +78,26 @@ def listen(app: FastAPI, host: str, port: int) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown = f"[{host}]" if family == socket.AF_INET6 else host
     log.info(f"Serving on http://{shown}:{listener.getsockname()[1]} (Ctrl+C stops it).")
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
     with listener, suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+        if _has_event_loop():
+            _run_in_thread(server, listener)
+        else:
+            server.run([listener])
+
+
+def _has_event_loop() -> bool:
+    """A notebook's thread has one, and cannot run a second."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _run_in_thread(server: uvicorn.Server, listener: socket.socket) -> None:
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(server.run, [listener]).result()
+        finally:
+            server.should_exit = True  # only this thread hears an interrupt
