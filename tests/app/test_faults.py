@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import zlib
+from types import SimpleNamespace
 
 import pytest
 import tomli_w
@@ -86,3 +87,10 @@ def test_a_run_outlives_a_full_disk_and_a_kill(data, tiny, tmp_path):
 
     lookwhere.train(data, out, resume=True)
     assert (out / "model.json").read_text() == (tmp_path / "whole" / "model.json").read_text()
+
+
+def test_a_question_in_trainings_summary_cannot_steer_the_terminal(run, tmp_path, monkeypatch):
+    model = SimpleNamespace(run="Is it \x1b[2Jripe?")
+    monkeypatch.setattr("lookwhere.train", lambda **_: model)
+    _, said, _ = run("train", tmp_path, "--out", tmp_path / "model")
+    assert said.startswith("Is it  [2Jripe?\n")

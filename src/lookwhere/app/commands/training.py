@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import lookwhere
+from lookwhere.app import printing
 from lookwhere.app.commands.options import Data, Device, Endpoint, File, Photos, Preset, Resplit
 from lookwhere.core.console import log
 from lookwhere.core.launch import in_main_process
@@ -53,7 +54,7 @@ def train(
         log.warning("Stopped and saved. Add --resume to the command to go on.")
         raise
     if run and in_main_process():
-        print(f"{run}\nThe model is in {out}.")
+        print(printing.plain(f"{run}\nThe model is in {out}."))
 
 
 @app.command()
