@@ -34,8 +34,10 @@ class Journal:
         return [SheetQuestion.of(heading) for (heading,) in rows]
 
     def images(self) -> Iterator[str]:
+        """In the order of their first changes. Grouping would sort them all in memory."""
+        first = "SELECT min(rowid) FROM changes WHERE image = one.image"
         rows = self._database.execute(
-            "SELECT image FROM changes GROUP BY image ORDER BY min(rowid)"
+            f"SELECT image FROM changes AS one WHERE rowid = ({first}) ORDER BY rowid"
         )
         return (image for (image,) in rows)
 

@@ -1,5 +1,6 @@
 """Which photos are still to be asked which questions."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -33,11 +34,24 @@ class Task(NamedTuple):
     questions: Questions
 
 
+class Names:
+    """Held as one run of bytes, in a quarter of the memory of a list."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._packed, self._count = "\0".join(names).encode(), len(names)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name[0].decode() for name in re.finditer(rb"[^\0]+", self._packed))
+
+    def __len__(self) -> int:
+        return self._count
+
+
 @dataclass
 class Plan:
     folder: Path
     questions: Questions
-    names: list[str]  # of all the folder's photos and pages
+    names: Names  # of all the folder's photos and pages
     known: dict[str, tuple[str, Questions]] = field(default_factory=dict)  # those with a row
 
     def __iter__(self) -> Iterator[Task]:
@@ -50,7 +64,7 @@ class Plan:
         return len(self.names) - sum(not questions for _, questions in self.known.values())
 
 
-def list_photos(photos: Path, problems: Problems) -> tuple[Path, list[str]]:
+def list_photos(photos: Path, problems: Problems) -> tuple[Path, Names]:
     """The folder, and the name of each photo and each page in it. `photos` may be one file."""
     if not photos.exists():
         raise LookwhereError(f"There is no folder {photos}. Give the one with the photos.")
@@ -66,7 +80,7 @@ def list_photos(photos: Path, problems: Problems) -> tuple[Path, list[str]]:
         names += [page_name(file, page) for page in range(1, pages + 1)]
     if not names:
         raise problems.refusal(f"{photos} holds no photo. Give the folder with the photos.")
-    return folder, names
+    return folder, Names(names)
 
 
 def file_size(path: Path) -> int | None:
@@ -94,7 +108,8 @@ def all_questions(sheet: Sheet | None, given: Sequence[SheetQuestion]) -> Questi
 
 def subtract_sheet(plan: Plan, sheet: Sheet, refresh: bool, problems: Problems) -> None:
     """Leave in the plan only what the sheet lacks."""
-    find, present = Finder(plan.names), set(plan.names)
+    find = Finder(list(plan.names))
+    present = set(find.names)
     shared: dict[Questions, Questions] = {}  # most rows lack the same questions
     for row in sheet:
         if not row.image:

@@ -178,7 +178,7 @@ class Review:
         read_at, problems = stamp(self.file.path), Problems()
         sheet = self.file.read(warn=warn)
         folder, names = list_photos(self._photos, problems)
-        find, present = Finder(names), set(names)
+        find, present = Finder(list(names)), set(names)
         items, paths = [], {}
         for row in sheet:
             if (name := find(row.image)) in present:
