@@ -34,6 +34,12 @@ class _Plain(logging.Formatter):
         return printing.plain(record.getMessage())
 
 
+def _skip_last_collection() -> None:
+    """Triton, which training imports, would report what is never collected as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a terminal may lack a character of the user's
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -44,7 +50,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     # Libraries, parses and links live on, so searching them for garbage often only takes time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app()
     except LookwhereError as error:
