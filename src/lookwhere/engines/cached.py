@@ -66,6 +66,7 @@ class CachedEngine:
             return np.column_stack([weights / weights.sum(), attention.cells]).astype(np.float32)
 
         def compute(missing: list[Request]) -> Iterable[np.ndarray]:
+            self.states(missing)  # at hand now, and training on these questions will want them
             if isinstance(self.engine, AttendsInBatches):
                 return map(table, self.engine.answer_attention(missing))
             return map(table, map(self.attention, missing))
