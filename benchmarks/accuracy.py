@@ -6,7 +6,8 @@ python benchmarks/accuracy.py report DATA RUN.jsonl [--beside OTHER.jsonl...] [-
 python benchmarks/accuracy.py fit DATA RUN.jsonl
 
 `run` saves each question's candidates, so that `report` and `fit` need no model. `report`
-cross-validates the rule by photo; with `--split test` it uses the shipped one, fitted on `val`.
+cross-validates the rule by photo; with `--split test` or `--settings` it uses the shipped one. That
+is fitted on `val` and on a sample of `train`, which is never scored.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from lookwhere.evaluation.metrics import calibration_error
 from lookwhere.looking.candidates import NOT_PRESENT, Candidates, Features
 from lookwhere.looking.fitting import LabelledQuestion, cross_validate, fit_rules
 from lookwhere.looking.model import PretrainedModel
-from lookwhere.looking.rule import SHIPPED, WEIGHED_KINDS, Rule, Rules, shipped_rules
+from lookwhere.looking.rule import SHIPPED, WEIGHED_KINDS, Rule, Rules, rules_for
 from lookwhere.methods.recipes import resolve
 from lookwhere.studies.results import paired_gain
 
@@ -32,7 +33,8 @@ PRIOR = Features(
     close_up=0.2,
     match=0.2,
     close_up_match=0.5,
-    pixels=1,
+    pixels=2,
+    surroundings=-1,
     read=1,
     labelled=0.5,
     label_share=1,
@@ -44,14 +46,15 @@ PRIOR = Features(
     detected=0.5,
     none=-2,
 )
-# Two in five of the sample's questions about a thing are about an absent one. Few users' are.
-ABSENT_WEIGHTS = {"absent": 0.3, "none": 0.6}
+# How much a set's questions count in the fit of presence. These put "not present" where it is
+# wrongly said to about 3% of the `train` and `val` questions of `gqa-color`.
+PRESENCE_WEIGHTS = {"gqa-color": 0.55, "none": 0.6}
 RULE = Rule(weights=dict.fromkeys(WEIGHED_KINDS, PRIOR._asdict()))
 START = Rules(open=RULE, choices=RULE, presence=RULE)
 
 
 def run(cases, out, settings):
-    model = PretrainedModel(resolve(read_settings(settings) if settings else {}))
+    model = PretrainedModel(settings)
     with out.open("a+", buffering=1) as file:
         file.seek(0)
         done = {json.loads(line)["key"] for line in file}
@@ -67,11 +70,17 @@ def run(cases, out, settings):
 
 
 def as_json(candidates):
-    return candidates and [candidates.kind, candidates.answers, candidates.features.tolist()]
+    if candidates is None:
+        return None
+    rows = [Features(*row)._asdict() for row in candidates.features.tolist()]
+    return [candidates.kind, candidates.answers, [{k: v for k, v in r.items() if v} for r in rows]]
 
 
 def from_json(fields):
-    return fields and Candidates(fields[0], fields[1], np.array(fields[2]))
+    if fields is None:
+        return None
+    kind, answers, rows = fields
+    return Candidates(kind, answers, np.array([Features(**row) for row in rows], float))
 
 
 def records(path):
@@ -82,7 +91,7 @@ def labelled(case, record, without=()):
     candidates, presence = from_json(record["candidates"]), from_json(record["presence"])
     candidates.features[:, [Features._fields.index(name) for name in without]] = 0
     question = LabelledQuestion.of(candidates, presence, case.is_right, case.query.photo.digest)
-    return question._replace(weight=ABSENT_WEIGHTS.get(case.set, 1.0))
+    return question._replace(weight=PRESENCE_WEIGHTS.get(case.set, 1.0))
 
 
 def answers(cases, path, rules=None, without=()):
@@ -114,10 +123,10 @@ def rows_of(cases):
 
 def report(cases, path, others, rules, withouts=()):
     ours = answers(cases, path, rules)
-    cases = [case for case in cases if case.key in ours]
     beside = {other.stem: answers(cases, other, rules) for other in others}
     for features in withouts:
         beside[f"without {features}"] = answers(cases, path, rules, features.split(","))
+    cases = [case for case in cases if case.key in ours and case.question.split != "train"]
     print("| Set | Questions | Ours |", *(f"{name} (our gain) |" for name in beside))
     for name, members in rows_of(cases).items():
         earned, photos = credits(members, ours)[None], [c.query.photo.digest for c in members]
@@ -157,17 +166,20 @@ def main():
     parser.add_argument("run", type=Path)
     parser.add_argument("--settings", type=Path)
     parser.add_argument("--sets", nargs="+", default=question_sets.NAMES)
-    parser.add_argument("--split", choices=["val", "test"])
+    parser.add_argument("--split", choices=["train", "val", "test"])
     parser.add_argument("--beside", nargs="*", type=Path, default=[])
     parser.add_argument("--without", nargs="*", default=[], help="features to refit without")
     given = parser.parse_args()
-    split = "val" if given.action == "fit" else given.split
+    splits = ["train", "val"] if given.action == "fit" else given.split and [given.split]
     cases = [case for name in given.sets for case in question_sets.cases(given.data, name)]
-    cases = [case for case in cases if split in (None, case.question.split)]
+    cases += [case for name in given.sets for case in question_sets.cases(given.data, name, True)]
+    cases = [case for case in cases if not splits or case.question.split in splits]
+    settings = resolve(read_settings(given.settings) if given.settings else {})
     if given.action == "run":
-        run(cases, given.run, given.settings)
+        run(cases, given.run, settings)
     elif given.action == "report":
-        rules = shipped_rules() if split == "test" else None
+        is_fixed = given.split == "test" or given.settings
+        rules = rules_for(settings.vlm) if is_fixed else None
         report(cases, given.run, given.beside, rules, given.without)
     else:
         saved = records(given.run)

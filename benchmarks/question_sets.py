@@ -20,6 +20,7 @@ ABOUT_ABSENT = {
 }
 PLURALS = {"person": "people", "knife": "knives", "mouse": "mice", "sheep": "sheep"}
 SAMPLED = {"gqa": 20, "coco-vqa": 30, "visual7w": 30}  # photos
+FOR_FITTING = {"gqa-color": 100, "visual7w": 40}  # photos of `train`
 UNITS = re.compile(r"\b(rm|myr|km/?h|kmph|kph|mph)(?![a-z])|[$€£]")
 
 
@@ -39,8 +40,11 @@ class Case(NamedTuple):
         return normalise(answer) == normalise(self.question.answer or "")
 
 
-def cases(data: Path, name: str) -> list[Case]:
-    """The set's `val` and `test` questions, a photo's together."""
+def cases(data: Path, name: str, training: bool = False) -> list[Case]:
+    """The set's `val` and `test` questions or, for fitting alone, a sample of its `train`.
+
+    A photo's questions come together.
+    """
     dataset = read(data / ("counts" if name in ABOUT_ABSENT else name))
     questions = dataset.usable()
     if name == "gqa":  # it has no splits, and shares its photos with gqa-color
@@ -50,8 +54,9 @@ def cases(data: Path, name: str) -> list[Case]:
     if name in ABOUT_ABSENT:
         denied = [q for q in questions if q.type == "present" and q.answer == "no"]
         questions = [_about_absent(question, *ABOUT_ABSENT[name]) for question in denied]
-    questions = [question for question in questions if question.split != "train"]
-    photos = sorted({question.photo for question in questions}, key=digest)[: SAMPLED.get(name)]
+    questions = [question for question in questions if (question.split == "train") == training]
+    most = FOR_FITTING.get(name, 0) if training else SAMPLED.get(name)
+    photos = sorted({question.photo for question in questions}, key=digest)[:most]
     bare = {photo: replace(dataset.photos[photo], regions=Regions()) for photo in photos}
     return [
         Case(name, question, Query(bare[photo], question.text, question.choices))

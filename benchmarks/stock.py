@@ -124,6 +124,7 @@ def main() -> None:
     parser.add_argument("--fast", action="store_true", help="one tile, through the fast engine")
     parser.add_argument("--photos", type=int, help="only so many of each set, at random")
     parser.add_argument("--sets", nargs="+", default=question_sets.NAMES)
+    parser.add_argument("--train", action="store_true", help="the sample of train instead")
     given = parser.parse_args()
     stock = FastStock(given.model) if given.fast else Stock(given.model)
     if not given.fast:
@@ -132,7 +133,7 @@ def main() -> None:
         file.seek(0)
         done = {json.loads(line)["key"] for line in file}
         for name in given.sets:
-            cases = question_sets.cases(given.data, name)
+            cases = question_sets.cases(given.data, name, given.train)
             photos = list(dict.fromkeys(case.question.photo for case in cases))[: given.photos]
             for case in cases:
                 if case.question.photo in photos and case.key not in done:

@@ -31,7 +31,7 @@ SETTINGS = {
     "training": {"batch_size": 32, "learning_rate": 2e-3, "epochs": 4},
 }
 DRAWN = {"data": {"features": "drawn"}}
-PHOTOS = {"vision": {"encoder": "resnet18.a1_in1k", "size": 448, "regions": "given"}}
+PHOTOS = {"vision": {"encoder": "resnet18.a1_in1k", "regions": "given"}}
 ROWS = [
     guided("Baseline", "direct", beta=0),  # unguided, with its attention recorded
     guided("+ Direct, β = 5", "direct", beta=5),

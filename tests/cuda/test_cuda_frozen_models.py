@@ -147,7 +147,7 @@ def test_the_detector(photos, on_both):
         owl = Owl(VisionSettings().detector, torch.float32)
         squares = [owl.square(Window(photo).picture(owl.preprocessor.size)) for photo in photos]
         phrases, proposals = np.stack(owl.embed(["a ball", "a blue box"])), owl.propose(squares)
-        return [each.boxes for each in proposals], [each.scores(phrases) for each in proposals]
+        return [one.boxes for one in proposals], [one.best_of(phrases)[0] for one in proposals]
 
     expected, found = on_both(work)
     for ours, theirs in zip(found, expected, strict=True):

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
 from lookwhere.app.demo import SAMPLE
+from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Query, Regions
 from lookwhere.core.settings import SIGLIP
 from lookwhere.data.photos import open_photo
 from lookwhere.engines.view import PAINT, View
+from lookwhere.looking.reading import without_unit
 from lookwhere.looking.things import count_probabilities
 from lookwhere.looking.views import by_region
 from lookwhere.vision.detector import Instances
@@ -208,6 +210,27 @@ def test_a_labelled_line_is_shown_linked_and_corrects_the_model(scripted):
     assert len(lines) == 7 and all(0.5 < line["score"] <= 1 for line in lines)
 
 
+def test_an_answer_is_spelled_as_it_is_written_and_its_spellings_count_together(scripted):
+    photo = written("Length\t14", "Weight\t80.90")
+    model, _ = scripted({"80.9": 0.2, "80.90 lb": 0.2, "14": 0.3})
+    answers = [answer for answer, _ in model.ask(photo, "What is the weight?").top]
+    assert answers == ["80.90", "14"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "bare"),
+    [("$5", "5"), ("EUR5.20", "5.20"), ("50 km/h", "50"), ("A4", "A4"), ("4 Elm Row", "4 Elm Row")],
+)
+def test_a_unit_is_told_from_the_rest_of_an_answer(answer, bare):
+    assert without_unit(answer) == bare
+
+
+def test_a_date_is_not_run_into_its_time(scripted):
+    model, _ = scripted({"14/05/2018": 0.5})
+    answer = model.ask(written("Date 14/05/201812:14"), "What is the date?")
+    assert answer.evidence[0].text == "Read “Date 14/05/2018 12:14”."
+
+
 def test_small_print_on_a_linked_thing_is_read_and_offered(scripted):
     photo = written("KX 4821", size=(1400, 900), start=(710, 460), height=18)
     label = ((0.5, 0.5, 0.07, 0.05), "label", 0.5)
@@ -247,6 +270,13 @@ def test_the_pixels_of_the_box_settle_a_doubtful_colour(scripted, colour):
     assert model.ask(photo, "Tell me the colour of the cup.").answer == colour
 
 
+def test_a_colour_that_only_surrounds_the_thing_loses(scripted):
+    photo = Image.new("RGB", BLANK.size, "blue")
+    photo.paste("red", (40, 60, 58, 90))  # under half of the box
+    model, _ = scripted({"red": 0.4, "blue": 0.4}, [CUP], looking={"colours": True})
+    assert model.ask(photo, "Tell me the colour of the cup.").answer == "red"
+
+
 def test_siglip_settles_choices_that_the_model_cannot_tell_apart(scripted):
     model, _ = scripted({"A": 0.4, "B": 0.4, "C": 0.2}, looking={"matcher": SIGLIP})
     assert model.ask(SAMPLE, "What is this? [a bicycle|a cat|coffee]").answer == "coffee"
@@ -280,3 +310,8 @@ def test_choices_are_sorted_unless_they_refer_to_each_other(scripted, choices, l
     answer = model.ask(BLANK, "<image>\nWhat is it?", choices=choices)
     assert f"Question: What is it?\nChoices:\n{listed}\n" in engine.requests[0].text
     assert f"B. {answer.answer}" in listed
+
+
+def test_a_least_confidence_in_percent_is_refused(scripted):
+    with pytest.raises(LookwhereError, match="from 0 to 1"):
+        scripted(RED)[0].ask(BLANK, "What color is the cup?", min_confidence=80)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from lookwhere.core.settings import MINILM
+from lookwhere.core.settings import MINILM, VlmSettings
 from lookwhere.evaluation.metrics import calibration_error
 from lookwhere.looking.candidates import Candidates, Features
 from lookwhere.looking.fitting import LabelledCandidates, fit_rule
 from lookwhere.looking.probe import RIDGE, Probe
-from lookwhere.looking.rule import WEIGHED_KINDS, Rule
+from lookwhere.looking.rule import WEIGHED_KINDS, Rule, rules_for
 from lookwhere.networks.trained import probabilities
 from lookwhere.structure.vectors import embed
 
@@ -75,3 +75,11 @@ def test_the_probe_is_ridge_regression_within_each_kind_and_reads_answers_from_s
     assert found == pytest.approx(expected, abs=2e-3)
     assert (found.argmax(1) == labels[300:]).mean() > 0.95
     assert not probe.likeness(states[0], "other", list(names)).any()
+
+
+def test_another_model_is_not_corrected_for_the_default_ones_faults():
+    rows = [Features(model=np.log(0.5)), Features(model=np.log(0.3), pixels=0.8), Features(none=1)]
+    candidates = Candidates("colour", ("white", "gray"), np.array(rows, float))
+    models = {"gray": VlmSettings(), "white": VlmSettings(model="Salesforce/blip-vqa-base")}
+    for expected, vlm in models.items():
+        assert rules_for(vlm).rank(candidates, None)[0][0] == expected

@@ -141,3 +141,11 @@ def test_a_parquet_column_of_whole_numbers_widens_for_a_confidence(model, photos
     draw_photo(photos / "new.png", 1)
     model.survey(photos, out=sheet)
     assert list(pandas.read_parquet(sheet)[heading]) == [1, 1, 1, 1, 0.65]
+
+
+def test_a_parquet_column_of_ticks_stays_one_when_rows_are_added(model, photos, tmp_path):
+    model.survey(photos, BUS, sheet := tmp_path / "survey.parquet")
+    pandas.read_parquet(sheet).assign(checked=True).to_parquet(sheet)
+    draw_photo(photos / "new.png", 1)
+    model.survey(photos, out=sheet)
+    assert list(pandas.read_parquet(sheet)["checked"]) == [True, True, True, True, None]

@@ -11,6 +11,7 @@ from lookwhere.core.errors import LookwhereError
 from lookwhere.core.records import Regions
 from lookwhere.core.settings import Settings, VisionSettings
 from lookwhere.data.photos import open_photo
+from lookwhere.structure import wordnet
 from lookwhere.vision import detector
 from lookwhere.vision.owl import END, START, Owl, Proposals
 from lookwhere.vision.pixels import Preprocessor
@@ -31,7 +32,7 @@ SCENE = [
     ((0.0, 0.0, 0.2, 0.2), {"dog": 0.4, "puppy": 0.3}),
     ((0.5, 0.5, 0.4, 0.4), {"dog": 0.6, "puppy": 0.5, "cat": 0.1}),
     ((0.52, 0.5, 0.4, 0.4), {"dog": 0.5, "puppy": 0.4}),  # the same dog again
-    ((0.3, 0.0, 0.1, 0.1), {"dog": 0.1}),  # far less sure than the others
+    ((0.3, 0.0, 0.1, 0.1), {"dog": 0.1, "animal": 0.001}),  # far less sure than the others
     ((0.0, 0.5, 0.3, 0.3), {"table": 0.2}),
     ((0.8, 0.0, 0.1, 0.1), {"collar": 0.04, "table": 0.04, "kite": 0.01}),
     *(((place / 30, 0.95, 0.03, 0.03), {"bead": 0.9}) for place in range(30)),
@@ -107,6 +108,36 @@ def test_the_questions_words_name_what_they_find(passes):
     assert names("puppy", "collar") == ("puppy", "collar", "puppy", "table")
 
 
+@pytest.mark.parametrize("phrase", ["dogs", "animal", "animals"])
+def test_a_plural_or_a_wider_word_finds_the_same_things(phrase, passes):
+    found, dogs = (finder().detector.instances(BARE, words).regions for words in (phrase, "dog"))
+    assert found.names == (phrase,) * 3 and found.scores == dogs.scores
+
+
+def test_a_word_with_a_condition_is_not_widened(passes):
+    assert "stuffed animal" not in names("stuffed animal")
+
+
+@pytest.mark.parametrize(
+    ("phrase", "one"),
+    [
+        ("young people", "young person"),
+        ("wine glasses", "wine glass"),
+        ("glasses", "glasses"),
+        ("t-shirts", "t-shirt"),
+        ("sharp knives", "sharp knife"),
+        ("bus", "bus"),
+        ("platelets", "platelet"),
+    ],
+)
+def test_the_singular_of_a_phrase(phrase, one):
+    assert wordnet.singular(phrase) == one
+
+
+def test_people_are_not_sought_as_animals():
+    assert wordnet.is_usually_a("woman", "person") and not wordnet.is_usually_a("woman", "animal")
+
+
 def test_absent_things_get_no_box(passes):
     assert names("kite", "cat") == names()
 
@@ -165,5 +196,5 @@ def test_boxes_and_scores_are_those_of_transformers(tmp_path, family):
     owl = Owl(str(tmp_path), torch.float32)
     (proposals,) = owl.propose([owl.square(image)])
     np.testing.assert_allclose(proposals.boxes, torch.cat([low, high - low], 1), atol=3e-3)
-    scores = proposals.scores(np.stack(owl.embed(phrases)))
+    scores = [proposals.best_of(vector[None])[0] for vector in owl.embed(phrases)]
     np.testing.assert_allclose(scores, expected.logits[0].sigmoid().T, atol=3e-3)

@@ -61,6 +61,11 @@ def text(value: str, what: str) -> str:
     return value.strip()
 
 
+def check_confidence(value: float, what: str) -> None:
+    if not 0 <= value <= 1:
+        raise LookwhereError(f"{what} is a confidence from 0 to 1, and not {value!r}.")
+
+
 def region_names(values: Sequence[str]) -> tuple[str, ...]:
     return _texts(values, "region name", MAX_REGIONS)
 

@@ -97,6 +97,7 @@ class Model:
             regions: Your own boxes in place of found ones: a file, or (name, box) pairs.
             min_confidence: Below this, the answer is None.
         """
+        inputs.check_confidence(min_confidence, "min_confidence")
         query = inputs.query(inputs.photo(photo, regions), question, choices)
         self.check_choices(query.choices)
         return self._shown(self.answerer.answer([query])[0], min_confidence)
@@ -131,6 +132,7 @@ class Model:
         min_confidence: float = 0.0,
     ) -> dict[str, ShownAnswer]:
         """One question to every photo in a folder, by file name. The options are `ask`'s."""
+        inputs.check_confidence(min_confidence, "min_confidence")
         queries, paths = {}, photos_in(as_path(folder, "folder"))
         boxes = RegionFile(file) if (file := optional_path(regions, "regions")) else None
         for path in paths:
@@ -219,6 +221,7 @@ class Model:
             min_confidence: Below this, an answer is None.
             shared: All the processes of a launcher make this call, and divide the photos.
         """
+        inputs.check_confidence(min_confidence, "min_confidence")
         if out := optional_path(out, "out"):
             check_destination(out, format)
             if isinstance(source := as_source(data), Path):

@@ -60,8 +60,7 @@ def survey_into(
 ) -> Summary | None:
     """None in the processes that only help. With nothing to ask, no model is opened."""
     given = checked_questions(questions)
-    if not 0 <= doubt <= 1:
-        raise LookwhereError(f"doubt is a confidence from 0 to 1, and not {doubt!r}.")
+    inputs.check_confidence(doubt, "doubt")
 
     @cache
     def asker() -> Ask:

@@ -62,6 +62,7 @@ class VisionSettings(Section):
 
 class DetectionSettings(Section):
     prompt: str = "a photo of a {}"
+    kinds: bool = True  # seek a phrase in the singular, and as each kind of it in the vocabulary
     phrase_floor: Fraction = 0.01  # the least score of a box for a thing that the question names
     vocabulary_floor: Fraction = 0.05
     of_rival: Fraction = 0.25  # of the vocabulary's best score there: a dog is not a doubtful cat
@@ -72,7 +73,7 @@ class DetectionSettings(Section):
     tiles: bool = True  # search the tiles of a large or long photo in which nothing was found
     # A box's log-odds of being right: the weights of its log score, of the log of its share of
     # that name's best score, and a constant.
-    odds: tuple[float, float, float] = (0.75, 1.6, 2.5)
+    odds: tuple[float, float, float] = (1.0, 1.25, 2.3)
 
 
 class TeachingSettings(Section):

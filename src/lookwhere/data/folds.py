@@ -1,6 +1,6 @@
 """Samples and folds of questions that keep a photo's questions together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -16,9 +16,13 @@ def family_of(question: Question) -> str:
 
 def fold_numbers(questions: Sequence[Question]) -> np.ndarray:
     """Each question's fold. A photo, its copies and its group share one."""
-    families = sorted({family_of(question) for question in questions}, key=digest)
-    numbers = {family: place % FOLDS for place, family in enumerate(families)}
-    return np.array([numbers[family_of(question)] for question in questions])
+    families = [family_of(question) for question in questions]
+    folds = folds_by_family(families)
+    return np.array([folds[family] for family in families])
+
+
+def folds_by_family(families: Iterable[str]) -> dict[str, int]:
+    return {family: place % FOLDS for place, family in enumerate(sorted(set(families), key=digest))}
 
 
 def sample(questions: Sequence[Question], most: int) -> list[Question]:

@@ -31,6 +31,7 @@ class Features(NamedTuple):
     match: float = 0  # how far SigLIP puts this choice behind its best, on the whole photo
     close_up_match: float = 0  # or on the close-up
     pixels: float = 0  # how well its colour words fit the linked box
+    surroundings: float = 0  # and what lies around it, which a box always takes in
     read: float = 0  # the photo's text says it
     labelled: float = 0  # in a row with the word that is asked for
     label_share: float = 0  # and with how few other words
@@ -126,15 +127,15 @@ def _by_model(looks: Sequence[Look], answers: Sequence[str]) -> list[dict[str, f
 
 
 def _by_appearance(seen: Observation, answer: str) -> dict[str, float]:
-    features = {"close_up_match" if seen.close_up else "match": seen.matches.get(answer, 0.0)}
+    features = {"close_up_match" if seen.described else "match": seen.matches.get(answer, 0.0)}
     if seen.colours is not None:
-        features["pixels"] = float(named([answer])[0] @ seen.colours)
+        features["pixels"], features["surroundings"] = seen.colours @ named([answer])[0]
     return features
 
 
 def _by_text(seen: Observation, answer: str) -> dict[str, float]:
     text = seen.text
-    if not (text and (text.shown_rows or text.close_lines) and text.rows_with(answer)):
+    if not (text and seen.first.reads and text.rows_with(answer)):
         return {}
     tallest = normalise(answer).replace(" ", "") == normalise(text.tallest).replace(" ", "")
     share = text.label_share(answer)

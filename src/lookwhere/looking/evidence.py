@@ -11,7 +11,7 @@ from lookwhere.core.structure import Keyword, Link, Structure
 from lookwhere.engines.cached import Heatmap
 from lookwhere.looking.observer import Observation
 from lookwhere.looking.reading import PhotoText
-from lookwhere.looking.things import count_probabilities, only_thing
+from lookwhere.looking.things import likeliest_count, only_thing
 from lookwhere.looking.views import by_region
 from lookwhere.scenes.scene import Scene
 from lookwhere.structure.kinds import Kind
@@ -95,7 +95,7 @@ def _count_sentence(kind: str, thing: str, found: Instances, number: int) -> str
         sentence = f"Boxes of {thing}: {boxed}{f', {doubtful} of them doubtful' * bool(doubtful)}."
     if boxed < number:
         return f"{sentence} The model sees {number}."
-    likeliest = int(count_probabilities(found).argmax())
+    likeliest = likeliest_count(found)
     return sentence + f" The boxes alone would give {likeliest}." * (likeliest > number)
 
 

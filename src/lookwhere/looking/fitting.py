@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookwhere.core.likelihood import likeliest
+from lookwhere.data.folds import FOLDS, folds_by_family
 from lookwhere.looking.candidates import Candidates, Features
 from lookwhere.looking.rule import WEIGHED_KINDS, Rule, Rules, logit, weighed_kind
 from lookwhere.networks.calibration import FEWEST
@@ -18,7 +19,8 @@ SPREAD = np.array(
         close_up_subject=0.4,
         match=0.2,
         close_up_match=0.3,
-        pixels=1.0,
+        pixels=1.5,
+        surroundings=1.5,
         read=1.0,
         labelled=1.0,
         label_share=1.0,
@@ -39,7 +41,6 @@ SPREAD = np.array(
 )
 KIND_SHARE = 0.6
 LINE_SPREAD = np.array([0.3, 0.5])  # of the slope and the shift that correct confidences
-FOLDS = 5
 
 
 class LabelledCandidates(NamedTuple):
@@ -88,7 +89,7 @@ def fit_rules(questions: Sequence[LabelledQuestion], start: Rules) -> Rules:
 
 def cross_validate(questions: Sequence[LabelledQuestion], start: Rules) -> list[tuple[str, float]]:
     """Each question's answer and confidence, by rules that were fitted without its photo."""
-    folds = _folds([question.photo for question in questions])
+    folds = folds_by_family(question.photo for question in questions)
     rules = [
         fit_rules([question for question in questions if folds[question.photo] != fold], start)
         for fold in range(FOLDS)
@@ -96,16 +97,12 @@ def cross_validate(questions: Sequence[LabelledQuestion], start: Rules) -> list[
     return [rules[folds[q.photo]].rank(q.candidates, q.presence)[0] for q in questions]
 
 
-def _folds(photos: Sequence[str]) -> dict[str, int]:
-    return {photo: number % FOLDS for number, photo in enumerate(dict.fromkeys(photos))}
-
-
 def fit_rule(labelled: Sequence[LabelledCandidates], start: Rule) -> Rule:
     """Confidence is corrected by how each question fares under weights fitted without its photo."""
     rule = _fit_weights(labelled, start)
     if len(labelled) < FEWEST:
         return rule
-    folds = _folds([case.photo for case in labelled])
+    folds = folds_by_family(case.photo for case in labelled)
     rules = [
         _fit_weights([case for case in labelled if folds[case.photo] != fold], start)
         for fold in range(FOLDS)

@@ -11,6 +11,7 @@ from lookwhere.data.answers import normalise
 from lookwhere.engines.cached import CachedEngine
 from lookwhere.engines.protocol import Request
 from lookwhere.looking.prompts import Prompt
+from lookwhere.looking.reading import without_unit
 
 STATED = log(0.8)  # stands for the log-probability of a reply that came without one
 UNSAID = log(0.002)  # and of an answer that the engine neither gave nor scored
@@ -22,10 +23,13 @@ class Look:
     request: Request
     scores: dict[str, float] = field(default_factory=dict)  # log-probabilities, by answer
     measured: bool = True  # the engine gave log-probabilities
+    reads: bool = False  # the photo's text bears on the question
 
     def key(self, answer: str) -> str:
         """Spellings of an open answer count together. Choices are distinct as they stand."""
-        return answer if self.prompt.choices else normalise(answer)
+        if self.prompt.choices:
+            return answer
+        return normalise(without_unit(answer) if self.reads else answer)
 
     def log_probabilities(self, answers: Sequence[str]) -> np.ndarray:
         """Choices share all the probability among themselves."""

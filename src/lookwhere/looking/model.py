@@ -22,7 +22,7 @@ from lookwhere.looking.candidates import Candidates
 from lookwhere.looking.evidence import grounds_of
 from lookwhere.looking.learned import FocusScores, Training
 from lookwhere.looking.observer import Observation, Observer
-from lookwhere.looking.rule import Rule, Rules, shipped_rules
+from lookwhere.looking.rule import Rule, Rules, rules_for
 from lookwhere.looking.views import by_region
 from lookwhere.scenes.maker import SceneMaker
 
@@ -55,7 +55,8 @@ class PretrainedModel(Answerer):
         rules: Rules | None = None,
     ) -> None:
         self.settings, self.scenes = settings, scenes or SceneMaker(settings)
-        self.adapter, self.training, self.rules = adapter, training, rules or shipped_rules()
+        self.adapter, self.training = adapter, training
+        self.rules = rules or rules_for(settings.vlm)
         self.engine = CachedEngine(choose_engine(settings, adapter))
         self.observer = Observer(self.scenes, self.engine)
 
@@ -91,7 +92,7 @@ class PretrainedModel(Answerer):
 
     def _decide(self, judged: Judged) -> Answer:
         seen = judged.seen
-        rules = self.rules if judged.focus else shipped_rules()
+        rules = self.rules if judged.focus else rules_for(self.settings.vlm)
         rule = rules.rule_for(judged.candidates)
         ranked = (_at_length(seen) or rules.rank(judged.candidates, judged.presence))[:TOP]
         best = ranked[0][0]

@@ -48,13 +48,19 @@ class Observation:
     second: Look | None = None  # at the close-up
     instances: Instances | None = None  # of the thing that is counted or asked after
     presence: Presence | None = None
-    colours: np.ndarray | None = None  # a histogram of the thing whose colour is asked
+    colours: np.ndarray | None = None  # of the thing whose colour is asked, and around it
     matches: dict[str, float] = field(default_factory=dict)  # each choice's, by SigLIP
     answers: tuple[str, ...] = ()  # the candidates
 
     @property
     def kind(self) -> Kind:
         return self.first.prompt.kind
+
+    @property
+    def described(self) -> View | None:
+        """The close-up, if the answer says what it shows. Who, where, when and why lie outside."""
+        asks_what = {"what", "which"}.intersection(self.scene.structure.parse.words)
+        return self.close_up if asks_what else None
 
     @property
     def looks(self) -> list[Look]:
@@ -93,7 +99,8 @@ class Observer:
         masked = bool(settings.vlm.lora) and "mask" in settings.guides and "w2r" in settings.graphs
         words = tuple(prompt.words(scene, photo_text).values())
         request = replace(prompt.request(shown, photo_text), words=words, masked=masked)
-        return Observation(scene, Look(prompt, request), close_up, links if close_up else (), text)
+        first = Look(prompt, request, reads=bool(text and (text.shown_rows or text.close_lines)))
+        return Observation(scene, first, close_up, links if close_up else (), text)
 
     def observe(
         self, scenes: Sequence[Scene], offered: Sequence[Sequence[str]]
@@ -141,10 +148,10 @@ class Observer:
         return untaken
 
     def _match(self, observations: Sequence[Observation]) -> None:
-        """Each choice, after the question, is a caption for the closest view."""
+        """Each choice, after the question, is a caption for the close-up or the whole photo."""
         wanted = [
             (
-                seen.close_up or views.whole_views(seen.scene, self.settings, several=False)[0],
+                seen.described or views.whole_views(seen.scene, self.settings, several=False)[0],
                 [f"{seen.scene.question} {choice}" for choice in seen.scene.query.choices],
             )
             for seen in observations
@@ -164,7 +171,7 @@ class Observer:
         if not seen.close_up or seen.kind in ("count", "description") or self.settings.vlm.lora:
             return None
         prompt, photo_text = seen.first.prompt, seen.text.with_close_up if seen.text else ""
-        return Look(prompt, prompt.request([seen.close_up], photo_text))
+        return Look(prompt, prompt.request([seen.close_up], photo_text), reads=seen.first.reads)
 
     def _presence(self, seen: Observation) -> Presence | None:
         scene, looking = seen.scene, self.settings.looking
@@ -208,8 +215,11 @@ class Observer:
         if seen.presence and seen.kind == "count" and not offered:
             said, added = ([a for a in some if normalise(a) != "0"] for some in (said, added))
             added.append("1")
+        answers = [*said, *seen.first.prompt.closed_answers, *added]
+        if (text := seen.text) and seen.first.reads:  # the photo's own spelling wins
+            answers.sort(key=lambda answer: not text.rows_with(answer))
         distinct: dict[str, str] = {}
-        for answer in (*said, *seen.first.prompt.closed_answers, *added):
+        for answer in answers:
             distinct.setdefault(seen.first.key(answer), answer)
         plausible = [answer for answer, score in pairs if score > PLAUSIBLE]
         return tuple(distinct.values()) or ("unknown",), [*plausible, *added]

@@ -26,6 +26,10 @@ LINKED_ROWS, SIMILAR_ROWS = 6, 3  # shown of a longer text
 DENSE = 8  # lines: any open question about such a photo is probably about its text
 OFFERED = 6  # answers that are taken from the text
 NAMING = {WORD_GROUPS.index(group) for group in ("noun", "adjective", "number", "verb")}
+# Letters that touch a whole number belong to it, as in "A4".
+QUANTITY = re.compile(
+    r"(?:[$€£¥₹] ?|[^\W\d]{1,3}(?: |(?=\d+[.,]\d)))?(\d[\d.,]*)(?: [^\W\d]{1,4}(?:/\w)?)?"
+)
 NOUN = WORD_GROUPS.index("noun")
 
 
@@ -161,7 +165,7 @@ class PhotoText:
 
     def is_last_value(self, answer: str) -> bool:
         """Whether it is the last that stands alone after its label, and so replaces the others."""
-        alone = [row for row in self._labelled_rows if len(numeric(self._value(row))) == 1]
+        alone = [row for row in self._labelled_rows if len({*numeric(self._value(row))}) == 1]
         return bool(alone) and max(alone) in self.rows_with(answer)
 
     @cached_property
@@ -193,6 +197,11 @@ class PhotoText:
 def numeric(text: str) -> list[str]:
     """The numbers, dates and codes in a text."""
     return re.findall(r"\d(?:[\w.,/:-]*\w)?", text)
+
+
+def without_unit(answer: str) -> str:
+    """The number of "$5", "EUR 5.20" or "5 km/h". Any other answer stays as it is."""
+    return quantity[1] if (quantity := QUANTITY.fullmatch(answer)) else answer
 
 
 def _words(text: str) -> list[str]:

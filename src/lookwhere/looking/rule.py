@@ -7,7 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator, NonNegativeInt
 
-from lookwhere.core.settings import Section
+from lookwhere.core import hub
+from lookwhere.core.settings import Section, VlmSettings
+from lookwhere.engines.smolvlm.engine import CHECKPOINTS
 from lookwhere.looking.candidates import Candidates, Features
 from lookwhere.networks.trained import probabilities
 from lookwhere.structure.kinds import Kind
@@ -15,6 +17,8 @@ from lookwhere.structure.kinds import Kind
 SHIPPED = Path(__file__).with_name("rules.json")
 # The kinds of question that have weights of their own. Any other has those of "other".
 WEIGHED_KINDS: tuple[Kind, ...] = ("yes or no", "existence", "count", "colour", "other")
+# The features that make up for one model's leanings, and for its poor eye for colour.
+CORRECTIONS = ("close_up", "close_up_subject", "pixels", "surroundings", "number", "yes")
 
 
 def _complete(weights: dict[Kind, dict[str, float]]) -> dict[Kind, dict[str, float]]:
@@ -68,6 +72,14 @@ class Rules(Section):
     def rule_for(self, candidates: Candidates) -> Rule:
         return self.open if candidates.is_open else self.choices
 
+    def with_weights(self, changes: dict[str, float]) -> Rules:
+        """With these weights for every kind's candidates, and so no longer calibrated."""
+        open_rule, choices = (
+            Rule(weights={kind: old | changes for kind, old in rule.weights.items()})
+            for rule in (self.open, self.choices)
+        )
+        return Rules(open=open_rule, choices=choices, presence=self.presence)
+
     def rank(self, candidates: Candidates, presence: Candidates | None) -> list[tuple[str, float]]:
         """The answers with their confidences, best first.
 
@@ -85,6 +97,14 @@ class Rules(Section):
 def shipped_rules() -> Rules:
     """Fitted with the default model by `benchmarks/accuracy.py`."""
     return Rules.model_validate_json(SHIPPED.read_bytes())
+
+
+def rules_for(vlm: VlmSettings) -> Rules:
+    """For an untrained model. Another than SmolVLM is not corrected for SmolVLM's faults."""
+    rules = shipped_rules()
+    if not vlm.endpoint and hub.pinned(vlm.model) in map(hub.pinned, CHECKPOINTS):
+        return rules
+    return rules.with_weights(dict.fromkeys(CORRECTIONS, 0.0))
 
 
 def logit(share: float) -> float:

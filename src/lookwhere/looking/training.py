@@ -21,7 +21,7 @@ from lookwhere.looking.looks import Look
 from lookwhere.looking.lora import LoraTask
 from lookwhere.looking.model import CHUNK, PretrainedModel
 from lookwhere.looking.probe import Probe
-from lookwhere.looking.rule import Rule, Rules, shipped_rules
+from lookwhere.looking.rule import Rules, rules_for
 from lookwhere.networks.calibration import FEWEST
 from lookwhere.networks.loop import Task
 from lookwhere.networks.trained import TrainedModel
@@ -115,13 +115,5 @@ def _first_looks(model: PretrainedModel, queries: Sequence[Query]) -> Iterator[L
         yield from (model.observer.plan(scene).first for scene in model.scenes.make(chunk))
 
 
-def starting_rules() -> Rules:
-    def with_training(rule: Rule) -> Rule:
-        return Rule(weights={kind: old | STARTING_WEIGHTS for kind, old in rule.weights.items()})
-
-    shipped = shipped_rules()
-    return Rules(
-        open=with_training(shipped.open),
-        choices=with_training(shipped.choices),
-        presence=shipped.presence,
-    )
+def starting_rules(settings: Settings) -> Rules:
+    return rules_for(settings.vlm).with_weights(STARTING_WEIGHTS)

@@ -12,6 +12,7 @@ from lookwhere.vision.colours import histograms
 from lookwhere.vision.windows import LONG, Window, parts_of
 
 SMALLEST = 32  # pixels along a close-up's side
+SURROUNDINGS = 2.5  # times a box's side
 
 
 def whole_views(scene: Scene, settings: Settings, several: bool) -> tuple[View, ...]:
@@ -52,13 +53,22 @@ def close_up(scene: Scene, links: Sequence[Link], looking: LookingSettings) -> V
 
 
 def subject_colours(scene: Scene) -> np.ndarray | None:
-    """The colour histogram of the boxes of the thing that is asked about, if it is clear which."""
+    """Two colour histograms, of the thing that is asked about and of its surroundings.
+
+    None if it is unclear which thing that is.
+    """
     things = scene.structure.parse.things
     links = scene.subject_links or (scene.surest_links(things[0]) if len(things) == 1 else ())
     if not (links and scene.shows_photo):
         return None
-    whole = np.array([[0.0, 0, 1, 1]])
-    crops = pixel_corners(scene.boxes[[link.region for link in links]], scene)
+    boxes = scene.boxes[[link.region for link in links]]
+    sides = boxes[:, 2:] * SURROUNDINGS
+    around = np.hstack([boxes[:, :2] + (boxes[:, 2:] - sides) / 2, sides])
+    return np.stack([_mean_colours(scene, boxes), _mean_colours(scene, around)])
+
+
+def _mean_colours(scene: Scene, boxes: np.ndarray) -> np.ndarray:
+    whole, crops = np.array([[0.0, 0, 1, 1]]), pixel_corners(boxes, scene)
     pictures = (View(scene.photo, crop, *_paint(scene)).picture(SMALLEST) for crop in crops)
     return np.mean([histograms(np.asarray(picture), whole)[0] for picture in pictures], 0)
 

@@ -117,9 +117,9 @@ def _fit_rules(job: Job, model: PretrainedModel) -> dict[Question, Outcome]:
             labelled[question] = LabelledQuestion.of(
                 case.candidates, case.presence, earned, family_of(question)
             )
-    cases = list(labelled.values())
-    model.rules = fit_rules(cases, starting_rules())
-    answers = zip(labelled, cross_validate(cases, starting_rules()), strict=True)
+    cases, start = list(labelled.values()), starting_rules(job.settings)
+    model.rules = fit_rules(cases, start)
+    answers = zip(labelled, cross_validate(cases, start), strict=True)
     return {question: Outcome.of(*best, question) for question, best in answers}
 
 

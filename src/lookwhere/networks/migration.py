@@ -9,6 +9,7 @@ from lookwhere.networks import layout
 FORMAT_1_VALUES: dict[str, Any] = {
     "detection": {
         "prompt": "a photo of a {}",
+        "kinds": False,
         "phrase_floor": 0.01,
         "vocabulary_floor": 0.05,
         "of_rival": 0.25,

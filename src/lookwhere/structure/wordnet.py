@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,14 @@ def lemma(term: str) -> str:
     return next((form for form in forms if form in nouns), forms[0])
 
 
+def singular(phrase: str) -> str:
+    """A lower-case noun phrase in the singular, with its spaces and hyphens."""
+    front = re.sub(r"[^\W_]+$", "", phrase)
+    is_compound = is_noun(phrase) and lemma(phrase).startswith(spelling(front))
+    head = lemma(phrase)[len(spelling(front)) :] if is_compound else lemma(phrase[len(front) :])
+    return front + {"people": "person"}.get(head, head)
+
+
 def is_noun(term: str) -> bool:
     return lemma(term) in _table()["senses"]
 
@@ -56,8 +65,11 @@ def senses(term: str) -> tuple[int, ...]:
 @cache
 def wider(term: str) -> frozenset[int]:
     """A term's senses, and all that they are kinds of."""
-    found: set[int] = set()
-    level = set(senses(term))
+    return _with_ancestors(senses(term))
+
+
+def _with_ancestors(start: Iterable[int]) -> frozenset[int]:
+    found, level = set[int](), set(start)
     while level:
         found |= level
         level = {parent for sense in level for parent in _table()["parents"][sense]} - found
@@ -66,6 +78,13 @@ def wider(term: str) -> frozenset[int]:
 
 def is_a(term: str, kind: str) -> bool:
     return not wider(term).isdisjoint(senses(kind))
+
+
+def is_usually_a(term: str, kind: str) -> bool:
+    """By the likeliest sense of each. No one who asks about animals means people too."""
+    above = _with_ancestors(senses(term)[:1])
+    is_person = not above.isdisjoint(senses("person")[:1])
+    return not above.isdisjoint(senses(kind)[:1]) and is_person == is_a(kind, "person")
 
 
 def categories(term: str) -> set[str]:

@@ -17,6 +17,7 @@ from lookwhere.core.console import progress
 from lookwhere.core.records import Photo, Regions
 from lookwhere.core.settings import DetectionSettings, VisionSettings
 from lookwhere.data.boxes import overlaps
+from lookwhere.structure import wordnet
 from lookwhere.vision.owl import Owl, Proposals
 from lookwhere.vision.pixels import batch_size, prefetch
 from lookwhere.vision.vocabulary import GENERAL
@@ -125,7 +126,9 @@ class Detector:
         """A window at a time, what each search finds."""
         settings = self.settings
         phrases = sorted({s for searches in wanted.values() for s in searches if s is not None})
-        vectors = dict(zip(phrases, self._embed(phrases), strict=True))
+        names_of = {phrase: self._names_of(phrase) for phrase in phrases}
+        sought = sorted(set().union(*names_of.values()))
+        vectors = dict(zip(sought, self._embed(sought), strict=True))
         for window, proposals in self._proposals(list(wanted)):
             rivals, likeliest = proposals.best_of(self._vocabulary_vectors)
             boxes, done = window.in_photo(proposals.boxes), {}
@@ -139,13 +142,20 @@ class Detector:
                     )
                 else:
                     names = np.full(len(boxes), search)
-                    [scores] = proposals.scores(vectors[search][None])
+                    scores, _ = proposals.best_of(np.stack([vectors[n] for n in names_of[search]]))
                     floor = np.maximum(FAINTEST, settings.of_rival * rivals)
                 rows = np.flatnonzero((scores >= floor) & (boxes[:, 2:] > 0).all(1))
                 rounded = boxes[rows].astype(float).round(5).tolist()
                 likely = map(Found, names[rows].tolist(), rounded, scores[rows].tolist())
                 done[window.key, search] = self._distinct(list(likely))
             yield done
+
+    def _names_of(self, phrase: str) -> list[str]:
+        """The detector knows one thing better than several, and a man better than a person."""
+        if not self.settings.kinds:
+            return [phrase]
+        one = wordnet.singular(phrase)
+        return [one, *(name for name in self.vocabulary if wordnet.is_usually_a(name, one))]
 
     def _proposals(self, windows: list[Window]) -> Iterator[tuple[Window, Proposals]]:
         model, new = self._model, []

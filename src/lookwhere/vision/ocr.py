@@ -1,5 +1,6 @@
 """The lines of text in a photo, read in this process by rapidocr."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
@@ -20,6 +21,8 @@ LONGEST_SIDE = 2000  # pixels: a larger window is reduced to this
 SHORTEST_SIDE = 320  # and a smaller one enlarged, as far as the longest allows
 MOST_LINES = 500
 LEGIBLE = 0.8  # the mean score of lines that are the right way up
+# The reader drops narrow spaces, and so runs a date into the time that follows it.
+JOINED_TIME = re.compile(r"(\d[/.-]\d{2}(?:\d{2})?)(?=\d{2}:\d{2})")
 SET_BY_OPENCV = ("LD_LIBRARY_PATH", "QT_QPA_PLATFORM_PLUGIN_PATH", "QT_QPA_FONTDIR")  # on import
 
 
@@ -39,7 +42,8 @@ class TextReader:
         for window, lines in zip(windows, found, strict=True):
             shares = window.in_photo(np.reshape([box for _, box, _ in lines], (-1, 4)))
             boxes = (shares * ([window.photo.width, window.photo.height] * 2)).astype(np.float32)
-            names, scores = (text for text, *_ in lines), (score for *_, score in lines)
+            names = (JOINED_TIME.sub(r"\1 ", text) for text, *_ in lines)
+            scores = (score for *_, score in lines)
             regions.append(Regions(tuple(names), boxes, tuple(scores), lines=len(lines)))
         return regions
 

@@ -34,17 +34,11 @@ class Proposals:
     # (patches, size), row by row: each patch's middle and last states, which teaching reads.
     vectors: Tensor = field(default_factory=Tensor)
 
-    def scores(self, phrases: np.ndarray) -> np.ndarray:
-        """(phrases, patches), from 0 to 1."""
-        return self._scores(phrases).cpu().numpy()
-
     def best_of(self, phrases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each patch's best score, and the place of the phrase that has it."""
-        scores, places = self._scores(phrases).max(0)
+        """Each patch's best score, from 0 to 1, and the place of the phrase that has it."""
+        logits = F.linear(self.weights.new_tensor(phrases), self.weights, self.biases)
+        scores, places = logits.sigmoid().max(0)
         return scores.cpu().numpy(), places.cpu().numpy()
-
-    def _scores(self, phrases: np.ndarray) -> Tensor:
-        return F.linear(self.weights.new_tensor(phrases), self.weights, self.biases).sigmoid()
 
 
 class Owl:

@@ -67,6 +67,8 @@ def _array(values: list[Any], kind: Any) -> Any:
     """Of that type if it can be, and otherwise of floats or of text."""
     if pa.types.is_integer(kind) and any(isinstance(value, float) for value in values):
         kind = pa.float64()  # pyarrow would cut off the fractions
+    if pa.types.is_boolean(kind):  # a person's column of ticks, in which a new row is empty
+        values = [None if value == "" else value for value in values]
     try:
         return pa.array(values, None if pa.types.is_null(kind) else kind)
     except pa.ArrowException, OverflowError:
