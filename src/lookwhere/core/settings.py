@@ -80,7 +80,7 @@ class TeachingSettings(Section):
     photos: NonNegativeInt = 300  # the most that teach the detector, a tile as one; 0 is none
     min_share: float = Field(default=0.05, ge=0)  # of training's questions, to ask about a thing
     names: tuple[str, ...] = ()  # of boxes to teach even if no question asks about them
-    steps: int = Field(default=300, ge=20)  # for each of its three networks
+    steps: int = Field(default=900, ge=20)  # for each of its three networks
 
 
 class ModelSettings(Section):
