@@ -280,6 +280,10 @@ def test_a_colour_that_only_surrounds_the_thing_loses(scripted):
 def test_siglip_settles_choices_that_the_model_cannot_tell_apart(scripted):
     model, _ = scripted({"A": 0.4, "B": 0.4, "C": 0.2}, looking={"matcher": SIGLIP})
     assert model.ask(SAMPLE, "What is this? [a bicycle|a cat|coffee]").answer == "coffee"
+    model, _ = scripted({"A": 0.3, "C": 0.6}, looking={"matcher": SIGLIP})
+    assert model.ask(SAMPLE, "What is this? [coffee|a cup|All of the above]").answer.startswith(
+        "All"
+    )
 
 
 def test_text_is_read_only_when_the_question_may_need_it(scripted):

@@ -114,7 +114,9 @@ class Observer:
             if seen.kind == "colour" and self.settings.looking.colours:
                 seen.colours = views.subject_colours(seen.scene)
         if self.matcher.model:
-            self._match([seen for seen in asked if seen.scene.query.choices])
+            choosing = [seen for seen in asked if seen.scene.query.choices]
+            # "All of the above" is no caption, and would lose to any choice that is one.
+            self._match([seen for seen in choosing if seen.first.prompt.choices_stand_alone])
         checks = [look for seen in asked if seen.presence for look in seen.presence.looks]
         looks.take(self.engine, [*untaken, *checks])
 

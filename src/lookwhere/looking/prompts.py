@@ -33,11 +33,15 @@ class Prompt:
     settings: LookingSettings
     chats: bool  # the engine follows instructions
 
+    @property
+    def choices_stand_alone(self) -> bool:
+        return not any(map(REFERS_TO_CHOICES.search, self.choices))
+
     @cached_property
     def letters(self) -> dict[str, str]:
         """Each choice's letter, if they are few enough to list. Sorting undoes their order."""
         choices = list(dict.fromkeys(self.choices))
-        if not any(map(REFERS_TO_CHOICES.search, choices)):
+        if self.choices_stand_alone:
             choices.sort()
         few = (
             len(choices) <= len(ascii_uppercase) and len("".join(choices).encode()) <= LONGEST_LIST
