@@ -23,6 +23,7 @@ BATCH_SECONDS = 10  # about what a killed run loses
 MAX_BATCH = 32  # photos, for each process
 SAVE_SECONDS = 30  # the least time between two saves of the sheet
 WORK_PER_SAVE = 20  # a large sheet is saved less often, so that saving takes a twentieth of a run
+ROW_SECONDS = 5e-4  # about what each new row adds to a save
 LARGE_WORKBOOK = 5_000  # rows from which links are formulas, which take no memory to write
 
 Ask = Callable[[Sequence[Task]], list[RowChange]]
@@ -81,7 +82,7 @@ def make_plan(
 
 def carry_out(plan: Plan, file: SheetFile, ask: Ask, processes: int = 1) -> Summary:
     """What was answered is saved however the run ends."""
-    summary, next_save = Summary(photos=len(plan.names)), 0.0
+    summary, saved_at, took = Summary(photos=len(plan.names)), None, 0.0
     try:
         with progress("Surveying", len(plan), "photos") as advance:
             for tasks in _batches(iter(plan), processes):
@@ -90,11 +91,13 @@ def carry_out(plan: Plan, file: SheetFile, ask: Ask, processes: int = 1) -> Summ
                 for change in changes:
                     summary.count(change)
                 advance(len(tasks))
-                if (start := monotonic()) >= next_save:
+                expected = took + ROW_SECONDS * summary.asked
+                pause, start = max(SAVE_SECONDS, WORK_PER_SAVE * expected), monotonic()
+                if saved_at is None or start >= saved_at + pause:
                     with suppress(LookwhereError):  # the last save will say why
                         file.save()
-                    pause = max(SAVE_SECONDS, WORK_PER_SAVE * (monotonic() - start))
-                    next_save = monotonic() + pause
+                    saved_at = monotonic()
+                    took = saved_at - start
     except BaseException:
         with suppress(LookwhereError, OSError):
             file.save()
