@@ -146,6 +146,11 @@ def test_review_serves_in_a_notebook_until_it_is_interrupted(sheet, photos, monk
         lookwhere.review(sheet, photos, port=0)
 
     monkeypatch.setattr(uvicorn.Server, "main_loop", interrupted)
-    with closing(asyncio.new_event_loop()) as loop:
-        loop.run_until_complete(cell())
+    # A run in the background starts with interrupts ignored, and would serve for ever.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with closing(asyncio.new_event_loop()) as loop:
+            loop.run_until_complete(cell())
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert [(server.started, server.should_exit) for server in servers] == [(True, True)]
