@@ -9,7 +9,7 @@ from lookwhere.engines.general.blip import BlipEngine
 from lookwhere.engines.general.engine import TransformersEngine
 from lookwhere.engines.general.loading import unsuitable
 from lookwhere.engines.protocol import Engine
-from lookwhere.engines.smolvlm.engine import CHECKPOINTS, SmolVlmEngine
+from lookwhere.engines.smolvlm.engine import SmolVlmEngine, is_checkpoint
 from lookwhere.vision.layers import configuration
 
 
@@ -23,8 +23,7 @@ def choose_engine(settings: Settings, adapter: Adapter | None = None) -> Engine:
             f"This model asks {vlm.model!r} on a server, and a model folder never says where "
             "photos are sent. Give the server's address with --endpoint."
         )
-    tested = hub.pinned(vlm.model) in map(hub.pinned, CHECKPOINTS)
-    if tested and vlm.engine == "auto" and not vlm.lora:
+    if is_checkpoint(vlm.model) and vlm.engine == "auto" and not vlm.lora:
         return SmolVlmEngine(vlm.model, dtype)
 
     folder = hub.fetch(vlm.model, weights=False)

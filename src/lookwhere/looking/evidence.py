@@ -111,7 +111,7 @@ def _located(scene: Scene, thing: str) -> Grounds | None:
 
 
 def _with_text(grounds: Grounds, text: PhotoText, answer: str, everything: bool) -> Grounds:
-    if not (everything or text.shown_rows or text.close_lines):
+    if not (everything or text.bears_on_question):
         return grounds
     scene, first = grounds.scene, len(grounds.scene.kept)
     # A word that names no thing, such as "total", becomes a keyword by linking a line.

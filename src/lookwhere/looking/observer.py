@@ -99,7 +99,7 @@ class Observer:
         masked = bool(settings.vlm.lora) and "mask" in settings.guides and "w2r" in settings.graphs
         words = tuple(prompt.words(scene, photo_text).values())
         request = replace(prompt.request(shown, photo_text), words=words, masked=masked)
-        first = Look(prompt, request, reads=bool(text and (text.shown_rows or text.close_lines)))
+        first = Look(prompt, request, reads=bool(text and text.bears_on_question))
         return Observation(scene, first, close_up, links if close_up else (), text)
 
     def observe(

@@ -113,6 +113,10 @@ class PhotoText:
         return sorted(within, key=lambda line: -self.lines.boxes[line, 2:].min())
 
     @property
+    def bears_on_question(self) -> bool:
+        return bool(self.shown_rows or self.close_lines)
+
+    @property
     def with_whole_photo(self) -> str:
         return "\n".join(self.row_texts[row] for row in self.shown_rows)[:LONGEST_TEXT]
 

@@ -7,9 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator, NonNegativeInt
 
-from lookwhere.core import hub
 from lookwhere.core.settings import Section, VlmSettings
-from lookwhere.engines.smolvlm.engine import CHECKPOINTS
+from lookwhere.engines.smolvlm.engine import is_checkpoint
 from lookwhere.looking.candidates import Candidates, Features
 from lookwhere.networks.trained import probabilities
 from lookwhere.structure.kinds import Kind
@@ -102,7 +101,7 @@ def shipped_rules() -> Rules:
 def rules_for(vlm: VlmSettings) -> Rules:
     """For an untrained model. Another than SmolVLM is not corrected for SmolVLM's faults."""
     rules = shipped_rules()
-    if not vlm.endpoint and hub.pinned(vlm.model) in map(hub.pinned, CHECKPOINTS):
+    if not vlm.endpoint and is_checkpoint(vlm.model):
         return rules
     return rules.with_weights(dict.fromkeys(CORRECTIONS, 0.0))
 

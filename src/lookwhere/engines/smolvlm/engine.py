@@ -21,6 +21,10 @@ from lookwhere.vision.layers import configuration
 CHECKPOINTS = ("HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolVLM-500M-Instruct")
 
 
+def is_checkpoint(model: str) -> bool:
+    return hub.pinned(model) in map(hub.pinned, CHECKPOINTS)
+
+
 class SmolVlmEngine(TokenEngine):
     chats = True
 
