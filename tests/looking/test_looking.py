@@ -272,7 +272,7 @@ def test_the_pixels_of_the_box_settle_a_doubtful_colour(scripted, colour):
 
 def test_a_colour_that_only_surrounds_the_thing_loses(scripted):
     photo = Image.new("RGB", BLANK.size, "blue")
-    photo.paste("red", (40, 60, 58, 90))  # under half of the box
+    photo.paste("red", (40, 60, 52, 90))  # so little of the box that its pixels alone say blue
     model, _ = scripted({"red": 0.4, "blue": 0.4}, [CUP], looking={"colours": True})
     assert model.ask(photo, "Tell me the colour of the cup.").answer == "red"
 
