@@ -35,7 +35,7 @@ class Task(NamedTuple):
 
 
 class Names:
-    """Held as one run of bytes, in a quarter of the memory of a list."""
+    """Held as one run of bytes, without the overhead of a string for each."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._packed, self._count = "\0".join(names).encode(), len(names)
